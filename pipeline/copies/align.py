@@ -1,0 +1,163 @@
+"""Align two thumbnails by Gauss-Newton steps, and measure how well their detail agrees.
+
+A warp is a matrix (2, 3) that takes (x, y, 1) in the fixed thumbnail to (x, y) in the moving one,
+both measured in pixels from the centre. The kernels are plain loops because the images are too
+small for library calls to pay, and because array expressions are slow to compile.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from pipeline.copies.signature import SIZE
+
+Image = NDArray[np.float32]
+Matrix = NDArray[np.float64]
+
+CENTRE = (SIZE - 1) / 2
+
+# Coarse to fine: blur in the fixed image's pixels, sampling stride, and Gauss-Newton steps.
+SCHEDULE = ((1.5, 2, 4), (0.7, 2, 3))
+DAMPING = 1e-3  # Keeps the step finite where the image does not determine it.
+
+CELL = 5  # Pixels. Wide enough to hold gradients in two directions.
+NOISE_FLOOR = 0.25  # Squared grey levels a pixel. Weaker gradients may be rounding or JPEG.
+
+
+@njit(nogil=True, cache=True)
+def compare(
+    moving: NDArray[np.uint8], fixed: NDArray[np.uint8], pose: Matrix
+) -> tuple[float, float]:
+    """Refine a pose (2, 2) between two thumbnails (50, 50) and return their `_agreement`.
+
+    The moving thumbnail is the one that shows the shared field larger. It is blurred more, so
+    that both show the same detail.
+    """
+    warp = np.zeros((2, 3))
+    for row in range(2):
+        warp[row, 0], warp[row, 1] = pose[row, 0], pose[row, 1]
+    zoom_x, zoom_y = math.hypot(pose[0, 0], pose[0, 1]), math.hypot(pose[1, 0], pose[1, 1])
+    for sigma, stride, steps in SCHEDULE:
+        source = _blur(moving, sigma * zoom_x, sigma * zoom_y)
+        target = _blur(fixed, sigma, sigma)
+        for _ in range(steps):
+            _improve(warp, source, target, stride)
+    return _agreement(warp, source, target)
+
+
+@njit(nogil=True, fastmath=True)
+def _blur(grey: NDArray[np.uint8], sigma_x: float, sigma_y: float) -> Image:
+    """Gaussian blur, repeating the border: down the columns, then again on the transpose."""
+    image = np.empty((SIZE, SIZE), np.float32)
+    blurred = np.empty((SIZE, SIZE), np.float32)
+    for y in range(SIZE):
+        for x in range(SIZE):
+            blurred[y, x] = grey[y, x]
+    for sigma in (sigma_x, sigma_y):
+        for y in range(SIZE):
+            for x in range(SIZE):
+                image[y, x] = blurred[x, y]
+        blurred.fill(0)
+        reach = int(2.5 * sigma + 0.5)
+        total = 0.0
+        for shift in range(-reach, reach + 1):
+            total += math.exp(-0.5 * (shift / sigma) ** 2)
+        for shift in range(-reach, reach + 1):
+            weight = np.float32(math.exp(-0.5 * (shift / sigma) ** 2) / total)
+            for y in range(SIZE):
+                row = min(max(y + shift, 0), SIZE - 1)
+                for x in range(SIZE):
+                    blurred[y, x] += weight * image[row, x]
+    return blurred
+
+
+@njit(nogil=True)
+def _sample(image: Image, warp: Matrix, x: int, y: int) -> tuple[float, float, float]:
+    """The bilinear value and x and y slopes at a warped pixel, or NaN outside the image."""
+    u = warp[0, 0] * (x - CENTRE) + warp[0, 1] * (y - CENTRE) + warp[0, 2] + CENTRE
+    v = warp[1, 0] * (x - CENTRE) + warp[1, 1] * (y - CENTRE) + warp[1, 2] + CENTRE
+    if not (0 <= u < SIZE - 1 and 0 <= v < SIZE - 1):
+        return math.nan, math.nan, math.nan
+    column, row = int(u), int(v)
+    u, v = u - column, v - row
+    top_slope = image[row, column + 1] - image[row, column]
+    bottom_slope = image[row + 1, column + 1] - image[row + 1, column]
+    top = image[row, column] + u * top_slope
+    bottom = image[row + 1, column] + u * bottom_slope
+    return top + v * (bottom - top), top_slope + v * (bottom_slope - top_slope), bottom - top
+
+
+@njit(nogil=True)
+def _improve(warp: Matrix, source: Image, target: Image, stride: int) -> None:
+    """Take one Lucas-Kanade step in place: solve `J'J step = J'(target - warped source)`."""
+    system = np.zeros((6, 7))
+    for y in range(1, SIZE - 1, stride):
+        for x in range(1, SIZE - 1, stride):
+            value, du, dv = _sample(source, warp, x, y)
+            if math.isnan(value):
+                continue
+            dx, dy = x - CENTRE, y - CENTRE
+            terms = (du * dx, du * dy, du, dv * dx, dv * dy, dv, target[y, x] - value)
+            for i in range(6):
+                for j in range(7):
+                    system[i, j] += terms[i] * terms[j]
+    for i in range(6):
+        system[i, i] += DAMPING * (1 + system[i, i])
+    for pivot in range(6):  # Gauss-Jordan; the matrix is positive definite.
+        for i in range(6):
+            if i != pivot:
+                factor = system[i, pivot] / system[pivot, pivot]
+                for j in range(7):
+                    system[i, j] -= factor * system[pivot, j]
+    for i in range(6):
+        warp[i // 3, i % 3] += system[i, 6] / system[i, i]
+
+
+@njit(nogil=True)
+def _agreement(warp: Matrix, source: Image, target: Image) -> tuple[float, float]:
+    """Compare the gradients of the warped source and the target, cell by cell.
+
+    Each cell has the tensor `sum(g h') / sum((|g|^2 + |h|^2) / 2 + floor)` of the two gradients
+    g and h. Its trace is 1 where they are equal and strong. Its lesser eigenvalue is positive
+    only where they agree in two directions, which shading, an edge and noise do not.
+
+    Returns:
+        The correlation, in which every cell with any contrast weighs the same; and the evidence,
+        twice the sum of the lesser eigenvalues, which counts cells of matching texture.
+    """
+    warped = np.empty((SIZE, SIZE), np.float32)
+    for y in range(SIZE):
+        for x in range(SIZE):
+            warped[y, x] = _sample(source, warp, x, y)[0]
+    agreed, possible, evidence = 0.0, 1e-9, 0.0
+    for top in range(0, SIZE, CELL):
+        for left in range(0, SIZE, CELL):
+            xx = yy = xy = energy = 0.0
+            pixels = 0
+            for y in range(top, min(top + CELL, SIZE - 1)):
+                for x in range(left, min(left + CELL, SIZE - 1)):
+                    gx, gy = _gradient(warped, x, y)
+                    if math.isnan(gx):
+                        continue
+                    hx, hy = _gradient(target, x, y)
+                    xx += gx * hx
+                    yy += gy * hy
+                    xy += gx * hy + gy * hx
+                    energy += (gx * gx + gy * gy + hx * hx + hy * hy) / 2
+                    pixels += 1
+            if pixels:
+                weight = pixels / CELL**2 / (energy + NOISE_FLOOR * pixels)
+                agreed += weight * (xx + yy)
+                possible += weight * energy
+                evidence += weight * (xx + yy - math.hypot(xx - yy, xy))
+    return agreed / possible, evidence
+
+
+@njit(nogil=True)
+def _gradient(image: Image, x: int, y: int) -> tuple[float, float]:
+    """The x and y slopes at the corner that four pixels share."""
+    falling = image[y + 1, x + 1] - image[y, x]
+    rising = image[y, x + 1] - image[y + 1, x]
+    return (falling + rising) / 2, (falling - rising) / 2
