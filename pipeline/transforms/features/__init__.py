@@ -1,0 +1,36 @@
+"""Fourier and wavelet features of a sharpened tile (Masud et al., 2021, sections 4.1-4.2)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.transforms.arrays import Bytes, to_planes
+from pipeline.transforms.features.spectrum import log_spectrum
+from pipeline.transforms.features.unsharp import unsharp
+from pipeline.transforms.features.wavelet import horizontal_detail
+from pipeline.transforms.filters import shrink
+
+__all__ = ["features"]
+
+
+def features(
+    tile: Bytes,
+    *,
+    size: int,
+    radius: float,
+    amount: float,
+    threshold: float,
+    wavelet: str,
+    channels: tuple[int, ...],
+) -> tuple[NDArray[np.float16], NDArray[np.float16]]:
+    """Return a uint8 (H, W, 3) RGB tile's log spectrum and horizontal wavelet detail.
+
+    The tile is sharpened by `radius`, `amount` and `threshold`. Each of its `channels`, given as
+    RGB indices, is transformed at full size and then shrunk, which gives two float16 arrays of
+    (size, size, len(channels)). `wavelet` names a discrete wavelet of PyWavelets.
+    """
+    fft = np.empty((size, size, len(channels)), np.float16)
+    dwt = np.empty_like(fft)
+    for index, plane in enumerate(unsharp(to_planes(tile), radius, amount, threshold, channels)):
+        dwt[..., index, None] = shrink(horizontal_detail(plane, wavelet)[None], size)
+        fft[..., index, None] = shrink(log_spectrum(plane)[None], size)
+    return fft, dwt
