@@ -1,11 +1,13 @@
 """Find tiles that show the same field of view, from their pixels alone.
 
-`signatures` reduces each tile to one row, and `find_copies` groups the rows. In between:
+`signatures` reduces each tile to one row, and `find_copies` groups the rows. It looks for two
+kinds of match, each of which describes patches of a tile and turns a pair of them into a warp:
 
-- `views` lists the central discs and ellipses that two copies can have in common;
-- `shortlist` proposes pairs of views that look alike, whatever their angle;
-- `pose` finds the turn and flip that lay one view of a pair over the other;
-- `align` refines that warp and measures how much fine detail then agrees.
+- `centred`: copies turned, flipped, cropped and stretched about the centre, using `views`;
+- `shifted`: a field photographed twice, with the slide moved in between.
+
+For both, `shortlist` proposes patches that look alike, `align` checks the warp against the
+pixels, and `grouping` joins the tiles that pass.
 """
 
 from pipeline.copies.grouping import find_copies

@@ -11,39 +11,55 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from pipeline.copies.signature import SIZE
+from pipeline.copies.patches import Placement
+from pipeline.copies.signature import CENTRE, SIZE
 
 Image = NDArray[np.float32]
 Matrix = NDArray[np.float64]
 
-CENTRE = (SIZE - 1) / 2
-
-# Coarse to fine: blur in the fixed image's pixels, sampling stride, and Gauss-Newton steps.
-SCHEDULE = ((1.5, 2, 4), (0.7, 2, 3))
+# Coarse to fine: the blur in the fixed image's pixels, and the number of Gauss-Newton steps.
+SCHEDULE = ((1.5, 4), (0.7, 3))
+STRIDE = 2  # After that blur, a quarter of the pixels fix the warp as well as all do.
+UNKNOWNS = 7  # The warp's six, and a difference in brightness.
 DAMPING = 1e-3  # Keeps the step finite where the image does not determine it.
 
 CELL = 5  # Pixels. Wide enough to hold gradients in two directions.
-NOISE_FLOOR = 0.25  # Squared grey levels a pixel. Weaker gradients may be rounding or JPEG.
+NOISE_FLOOR = 0.25  # A squared slope in grey levels a pixel, of the order of rounding and JPEG.
+
+# On LC25000, copies have a correlation above 0.9 and evidence above 7. Unrelated neighbours have
+# a correlation below 0.6 and evidence below 1.
+MIN_CORRELATION = 0.75
+MIN_EVIDENCE = 3.0
+
+# Tiles that share less are neighbouring fields. Joining those would chain across a slide.
+MIN_OVERLAP = 0.5
+
+
+def same_field(grey: NDArray[np.uint8], first: Placement, second: Placement) -> bool:
+    """Whether two of the thumbnails (n, 50, 50) agree, once aligned from a patch they may share."""
+    fixed, moving = sorted((first, second), key=lambda place: abs(np.linalg.det(place.frame)))
+    warp = (moving.frame @ np.linalg.inv(fixed.frame))[:2]
+    correlation, evidence, overlap = _compare(grey[moving.tile], grey[fixed.tile], warp)
+    return bool(
+        correlation >= MIN_CORRELATION and evidence >= MIN_EVIDENCE and overlap >= MIN_OVERLAP
+    )
 
 
 @njit(nogil=True, cache=True)
-def compare(
-    moving: NDArray[np.uint8], fixed: NDArray[np.uint8], pose: Matrix
-) -> tuple[float, float]:
-    """Refine a pose (2, 2) between two thumbnails (50, 50) and return their `_agreement`.
+def _compare(
+    moving: NDArray[np.uint8], fixed: NDArray[np.uint8], warp: Matrix
+) -> tuple[float, float, float]:
+    """Refine the warp in place, and return the `_agreement` of the two thumbnails under it.
 
-    The moving thumbnail is the one that shows the shared field larger. It is blurred more, so
-    that both show the same detail.
+    The moving thumbnail is the one that shows the field larger. It is blurred more, so that both
+    show the same detail.
     """
-    warp = np.zeros((2, 3))
-    for row in range(2):
-        warp[row, 0], warp[row, 1] = pose[row, 0], pose[row, 1]
-    zoom_x, zoom_y = math.hypot(pose[0, 0], pose[0, 1]), math.hypot(pose[1, 0], pose[1, 1])
-    for sigma, stride, steps in SCHEDULE:
+    zoom_x, zoom_y = math.hypot(warp[0, 0], warp[0, 1]), math.hypot(warp[1, 0], warp[1, 1])
+    for sigma, steps in SCHEDULE:
         source = _blur(moving, sigma * zoom_x, sigma * zoom_y)
         target = _blur(fixed, sigma, sigma)
         for _ in range(steps):
-            _improve(warp, source, target, stride)
+            _improve(warp, source, target)
     return _agreement(warp, source, target)
 
 
@@ -90,33 +106,33 @@ def _sample(image: Image, warp: Matrix, x: int, y: int) -> tuple[float, float, f
 
 
 @njit(nogil=True)
-def _improve(warp: Matrix, source: Image, target: Image, stride: int) -> None:
+def _improve(warp: Matrix, source: Image, target: Image) -> None:
     """Take one Lucas-Kanade step in place: solve `J'J step = J'(target - warped source)`."""
-    system = np.zeros((6, 7))
-    for y in range(1, SIZE - 1, stride):
-        for x in range(1, SIZE - 1, stride):
+    system = np.zeros((UNKNOWNS, UNKNOWNS + 1))
+    for y in range(1, SIZE - 1, STRIDE):
+        for x in range(1, SIZE - 1, STRIDE):
             value, du, dv = _sample(source, warp, x, y)
             if math.isnan(value):
                 continue
             dx, dy = x - CENTRE, y - CENTRE
-            terms = (du * dx, du * dy, du, dv * dx, dv * dy, dv, target[y, x] - value)
-            for i in range(6):
-                for j in range(7):
+            terms = (du * dx, du * dy, du, dv * dx, dv * dy, dv, 1.0, target[y, x] - value)
+            for i in range(UNKNOWNS):
+                for j in range(UNKNOWNS + 1):
                     system[i, j] += terms[i] * terms[j]
-    for i in range(6):
+    for i in range(UNKNOWNS):
         system[i, i] += DAMPING * (1 + system[i, i])
-    for pivot in range(6):  # Gauss-Jordan; the matrix is positive definite.
-        for i in range(6):
+    for pivot in range(UNKNOWNS):  # Gauss-Jordan; the matrix is positive definite.
+        for i in range(UNKNOWNS):
             if i != pivot:
                 factor = system[i, pivot] / system[pivot, pivot]
-                for j in range(7):
+                for j in range(UNKNOWNS + 1):
                     system[i, j] -= factor * system[pivot, j]
-    for i in range(6):
-        warp[i // 3, i % 3] += system[i, 6] / system[i, i]
+    for i in range(warp.size):
+        warp[i // 3, i % 3] += system[i, UNKNOWNS] / system[i, i]
 
 
 @njit(nogil=True)
-def _agreement(warp: Matrix, source: Image, target: Image) -> tuple[float, float]:
+def _agreement(warp: Matrix, source: Image, target: Image) -> tuple[float, float, float]:
     """Compare the gradients of the warped source and the target, cell by cell.
 
     Each cell has the tensor `sum(g h') / sum((|g|^2 + |h|^2) / 2 + floor)` of the two gradients
@@ -124,14 +140,15 @@ def _agreement(warp: Matrix, source: Image, target: Image) -> tuple[float, float
     only where they agree in two directions, which shading, an edge and noise do not.
 
     Returns:
-        The correlation, in which every cell with any contrast weighs the same; and the evidence,
-        twice the sum of the lesser eigenvalues, which counts cells of matching texture.
+        The correlation, in which every cell with any contrast weighs the same; the evidence,
+        twice the sum of the lesser eigenvalues, which counts cells of matching texture; and the
+        overlap, as a share of the source.
     """
     warped = np.empty((SIZE, SIZE), np.float32)
     for y in range(SIZE):
         for x in range(SIZE):
             warped[y, x] = _sample(source, warp, x, y)[0]
-    agreed, possible, evidence = 0.0, 1e-9, 0.0
+    agreed = possible = evidence = shared = 0.0
     for top in range(0, SIZE, CELL):
         for left in range(0, SIZE, CELL):
             xx = yy = xy = energy = 0.0
@@ -152,7 +169,10 @@ def _agreement(warp: Matrix, source: Image, target: Image) -> tuple[float, float
                 agreed += weight * (xx + yy)
                 possible += weight * energy
                 evidence += weight * (xx + yy - math.hypot(xx - yy, xy))
-    return agreed / possible, evidence
+                shared += pixels
+    magnification = abs(warp[0, 0] * warp[1, 1] - warp[0, 1] * warp[1, 0])
+    correlation = agreed / possible if possible else 0.0
+    return correlation, evidence, shared * magnification / (SIZE - 1) ** 2
 
 
 @njit(nogil=True)

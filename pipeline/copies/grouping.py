@@ -1,63 +1,121 @@
 """Join tiles into groups, in rounds of shortlisting and checking."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from pipeline.copies.align import compare
-from pipeline.copies.descriptor import describe
-from pipeline.copies.pose import estimate_poses
-from pipeline.copies.shortlist import nearest_views
+from pipeline.copies import centred, shifted
+from pipeline.copies.align import same_field
+from pipeline.copies.patches import Patches, Placement
+from pipeline.copies.shortlist import nearest_pairs
 from pipeline.copies.signature import SIGNATURE
-from pipeline.copies.views import VIEWS
 
-ROUNDS = 12
-BLOCK = 1024
-MIN_POSE_CORRELATION = 0.6
-MIN_CORRELATION = 0.8
-MIN_EVIDENCE = 4.0
+BLOCK = 512  # Tiles or pairs to a task. Fixed, so that the workers cannot change any rounding.
+
+
+class Search(NamedTuple):
+    """One kind of match: how to describe tiles, how to place a pair, and how many trees to try."""
+
+    describe: Callable[[NDArray[Any], NDArray[np.intp]], Patches]
+    propose: Callable[
+        [NDArray[Any], Patches, NDArray[np.intp]], Iterator[tuple[Placement, Placement]]
+    ]
+    rounds: int
+
+
+# Two copies have few views in common, so it takes more trees to bring them into one leaf than it
+# does for two shots, which have many keypoints in common.
+CENTRED = Search(centred.describe, centred.propose, rounds=10)
+SHIFTED = Search(shifted.describe, shifted.propose, rounds=6)
 
 
 def find_copies(signatures: NDArray[Any], workers: int) -> NDArray[np.intp]:
-    """Number the tiles (N,) by group, in order of first appearance."""
+    """Group the tiles that show the same field.
+
+    Tiles with equal signatures are joined first. Then come copies turned, flipped, cropped or
+    stretched about the centre, and last the families of copies that show one field shifted.
+    A group is a connected component of these links. Blank tiles join only their exact duplicates.
+
+    Args:
+        signatures: (N,) rows made by `signatures`.
+        workers: Threads to use. Neither this nor the order of the rows changes the groups.
+
+    Returns:
+        The group of each tile (N,), numbered from 0 by first appearance.
+    """
     if signatures.dtype != SIGNATURE or signatures.ndim != 1:
-        raise ValueError("`signatures` must be rows made by `signatures()`.")
-    if len(signatures) == 0:
-        return np.empty(0, np.intp)
-    distinct, inverse = np.unique(signatures.view(f"V{SIGNATURE.itemsize}"), return_inverse=True)
-    tiles = distinct.view(SIGNATURE)
-    groups = np.arange(len(tiles))
+        raise ValueError(
+            f"`signatures` must have shape (N,) and dtype {SIGNATURE}. "
+            f"Received: shape {signatures.shape} and dtype {signatures.dtype}"
+        )
+    as_bytes = signatures.view(f"V{SIGNATURE.itemsize}")  # Far quicker to sort than fields.
+    distinct, duplicate_of = np.unique(as_bytes, return_inverse=True)
+    distinct = distinct.view(SIGNATURE)
+    groups = np.arange(len(distinct))
     with ThreadPoolExecutor(workers) as pool:
-        descriptors = np.concatenate(list(pool.map(describe, _blocks(tiles))))
-        descriptors = descriptors.reshape(len(tiles) * len(VIEWS), -1)
-        for seed in range(ROUNDS):
-            pairs, distances = nearest_views(descriptors, groups, seed)
-            order = np.argsort(distances, kind="stable")
-            _, best = np.unique(pairs[order, 0] // len(VIEWS), return_index=True)
-            pairs = pairs[order[best]]
-            if len(pairs):
-                matches = pool.map(partial(_matches, tiles["grey"]), _blocks(pairs))
-                first, second = groups[np.concatenate(list(matches)).T]
-                graph = coo_array((np.ones(len(first)), (first, second)), (len(tiles),) * 2)
-                groups = connected_components(graph, directed=False)[1][groups]
-    _, first, number = np.unique(groups[inverse], return_index=True, return_inverse=True)
+        groups = _join(CENTRED, distinct, np.arange(len(distinct)), groups, pool)
+        widest = shifted.representatives(distinct["grey"], groups)
+        groups = _join(SHIFTED, distinct, widest, groups, pool)
+    _, first, number = np.unique(groups[duplicate_of], return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[number]
 
 
-def _blocks(rows: NDArray[Any]) -> list[NDArray[Any]]:
+def _join(
+    search: Search,
+    signatures: NDArray[Any],
+    tiles: NDArray[np.intp],
+    groups: NDArray[np.intp],
+    pool: Executor,
+) -> NDArray[np.intp]:
+    """Merge the groups that a search among some of the tiles shows to be one.
+
+    Each round checks, for every tile, the nearest pair that leads out of its group and has not
+    been checked before. So a large family cannot crowd the shortlist with its own members.
+    """
+    if len(tiles) == 0:
+        return groups
+    patches = _describe(search, signatures, tiles, pool)
+    if len(patches.tile) == 0:
+        return groups
+
+    def links(pairs: NDArray[np.intp]) -> list[tuple[int, int]]:
+        return [
+            (first.tile, second.tile)
+            for first, second in search.propose(signatures, patches, pairs)
+            if same_field(signatures["grey"], first, second)
+        ]
+
+    checked = np.empty(0, np.intp)
+    for seed in range(search.rounds):
+        pairs = nearest_pairs(patches, groups, seed, pool)
+        keys = pairs[:, 0] * len(patches.tile) + pairs[:, 1]
+        fresh = np.flatnonzero(np.isin(keys, checked, assume_unique=True, invert=True))
+        best = fresh[np.unique(patches.tile[pairs[fresh, 0]], return_index=True)[1]]
+        checked = np.concatenate([checked, keys[best]])
+        groups = _merge(groups, list(chain.from_iterable(pool.map(links, _blocks(pairs[best])))))
+    return groups
+
+
+def _describe(
+    search: Search, signatures: NDArray[Any], tiles: NDArray[np.intp], pool: Executor
+) -> Patches:
+    blocks = pool.map(partial(search.describe, signatures), _blocks(tiles))
+    return Patches(*(np.concatenate(column) for column in zip(*blocks, strict=True)))
+
+
+def _merge(groups: NDArray[np.intp], links: list[tuple[int, int]]) -> NDArray[np.intp]:
+    """Renumber the groups so that each linked pair of tiles is in one."""
+    ends = groups[np.array(links, np.intp).reshape(-1, 2)]
+    graph = coo_array((np.ones(len(ends)), ends.T), shape=(len(groups), len(groups)))
+    return np.asarray(connected_components(graph, directed=False)[1][groups], np.intp)
+
+
+def _blocks(rows: NDArray[np.intp]) -> list[NDArray[np.intp]]:
     return [rows[start : start + BLOCK] for start in range(0, len(rows), BLOCK)]
-
-
-def _matches(grey: NDArray[np.uint8], pairs: NDArray[np.intp]) -> NDArray[np.intp]:
-    poses, correlations = estimate_poses(grey, pairs)
-    tiles = pairs // len(VIEWS)
-    same = np.zeros(len(pairs), bool)
-    for i in np.flatnonzero(correlations >= MIN_POSE_CORRELATION):
-        correlation, evidence = compare(grey[tiles[i, 0]], grey[tiles[i, 1]], poses[i])
-        same[i] = correlation >= MIN_CORRELATION and evidence >= MIN_EVIDENCE
-    return tiles[same]

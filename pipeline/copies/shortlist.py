@@ -1,50 +1,39 @@
-"""Propose pairs of views that may match, without comparing every view with every other.
-
-A view is named by its row in the table of descriptors: `tile * len(VIEWS) + view`.
-"""
+"""Propose pairs of patches that may match, without comparing every patch with every other."""
 
 from collections.abc import Iterator
+from concurrent.futures import Executor
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.copies.views import IS_FULL, VIEWS
+from pipeline.copies.patches import Patches
 
-LEAF_SIZE = 2048  # Views. Searching a leaf then costs about as much as reaching it.
+LEAF_SIZE = 2048  # Patches. Searching a leaf then costs about as much as reaching it.
 SPLIT_SAMPLE = 64  # Few, so that each tree cuts differently.
 
 
-def nearest_views(
-    descriptors: NDArray[np.float32], groups: NDArray[np.intp], seed: int
-) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
-    """Find a near view in another group for every full view, using one random tree.
+def nearest_pairs(
+    patches: Patches, groups: NDArray[np.intp], seed: int, pool: Executor
+) -> NDArray[np.intp]:
+    """Pair each query with a near patch from another group, using one random projection tree.
 
-    The search stays inside a leaf, so it takes O(n log n) time however the descriptors lie, and
-    a neighbour that one tree cuts off is left for trees with other seeds.
+    The search stays inside a leaf, so it takes O(n log n) time however the descriptors lie. A
+    neighbour that this tree cuts off is left for trees with other seeds.
 
     Args:
-        descriptors: (tiles * views, features).
+        patches: What to search.
         groups: (tiles,), the groups found so far.
         seed: Chooses the tree.
+        pool: Searches the leaves.
 
     Returns:
-        Pairs (k, 2) of a full view and its neighbour, and their squared distances (k,).
+        Rows of `patches` (k, 2), a query and its neighbour, with the nearest pairs first.
     """
-    pairs, distances = [], []
-    for rows in _leaves(descriptors, np.random.default_rng(seed)):
-        tile, view = np.divmod(rows, len(VIEWS))
-        full, group = IS_FULL[view], groups[tile]
-        points = descriptors[rows] - descriptors[rows[0]]
-        squares = np.einsum("ij,ij->i", points, points)
-        distance = (-2 * points[full]) @ points.T
-        distance += squares
-        distance[group[full, None] == group] = np.inf
-        nearest = distance.argmin(axis=1)
-        least = distance[np.arange(len(nearest)), nearest] + squares[full]
-        found = np.isfinite(least)
-        pairs.append(np.column_stack([rows[full], rows[nearest]])[found])
-        distances.append(least[found])
-    return np.concatenate(pairs), np.concatenate(distances)
+    leaves = _leaves(patches.descriptor, np.random.default_rng(seed))
+    found = pool.map(partial(_search_leaf, patches, groups), leaves)
+    pairs, distances = (np.concatenate(column) for column in zip(*found, strict=True))
+    return np.asarray(pairs[np.argsort(distances, kind="stable")], np.intp)
 
 
 def _leaves(points: NDArray[np.float32], rng: np.random.Generator) -> Iterator[NDArray[np.intp]]:
@@ -57,7 +46,24 @@ def _leaves(points: NDArray[np.float32], rng: np.random.Generator) -> Iterator[N
             continue
         sample = points[rng.choice(rows, SPLIT_SAMPLE)]
         sample -= sample.mean(axis=0)
-        direction = sample.T @ (sample @ sample[0])
+        direction = sample.T @ (sample @ sample[0])  # One step of power iteration.
         half = len(rows) // 2
         order = np.argpartition(points.take(rows, axis=0) @ direction, half)
         pending += [rows[order[:half]], rows[order[half:]]]
+
+
+def _search_leaf(
+    patches: Patches, groups: NDArray[np.intp], rows: NDArray[np.intp]
+) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
+    """Find the nearest pairs (k, 2) among some rows, and their squared distances (k,)."""
+    query, group = patches.is_query[rows], groups[patches.tile[rows]]
+    points = patches.descriptor[rows]
+    points -= points.mean(axis=0)  # Or rounding in |a|^2 - 2 a.b + |b|^2 swamps small distances.
+    squares = np.square(points).sum(axis=1)
+    distance = (-2 * points[query]) @ points.T
+    distance += squares
+    distance[group[query, None] == group] = np.inf
+    nearest = distance.argmin(axis=1)
+    least = distance[np.arange(len(nearest)), nearest] + squares[query]
+    found = np.isfinite(least)
+    return np.column_stack([rows[query], rows[nearest]])[found], least[found]

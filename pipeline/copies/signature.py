@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 SIZE = 50
+CENTRE = (SIZE - 1) / 2
 COLOUR_SIZE = 10  # Colour is only ever averaged over large discs.
 SIGNATURE = np.dtype(
     [("grey", np.uint8, (SIZE, SIZE)), ("colour", np.uint8, (COLOUR_SIZE, COLOUR_SIZE, 3))]
