@@ -31,8 +31,8 @@ NOISE_FLOOR = 0.25  # A squared slope in grey levels a pixel, of the order of ro
 MIN_CORRELATION = 0.75
 MIN_EVIDENCE = 3.0
 
-# Tiles that share less are neighbouring fields. Joining those would chain across a slide.
-MIN_OVERLAP = 0.5
+# About half. Tiles that share less are neighbouring fields, and would chain across a slide.
+MIN_OVERLAP = 0.45
 
 
 def same_field(grey: NDArray[np.uint8], first: Placement, second: Placement) -> bool:

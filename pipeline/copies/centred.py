@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline.copies.patches import Patches, Placement, frame
 from pipeline.copies.signature import COLOUR_SIZE
-from pipeline.copies.views import IS_FULL, VIEWS, ring_basis, ring_harmonics
+from pipeline.copies.views import IS_FULL, VIEWS, resolved, ring_basis, ring_harmonics
 
 # Rings and orders. Descriptors are coarse, so that a view half a step from the true one still has
 # much the same descriptor. Finding the angle and rejecting chance neighbours takes more.
@@ -73,7 +73,7 @@ def _invariants(harmonics: NDArray[np.complex64]) -> NDArray[np.float32]:
     and that of the next ring out, weighted by their amplitudes.
     """
     waves = harmonics[..., 1:]
-    used = ring_basis(0, *DESCRIPTOR_HARMONICS)[..., 1:].any(axis=0)
+    used = resolved(*DESCRIPTOR_HARMONICS)[:, 1:]
     products = (waves[:, :-1] * waves[:, 1:].conj())[:, used[:-1]]
     phases = products.real / np.sqrt(np.abs(products) + CONTRAST_FLOOR**2)
     return np.concatenate([harmonics[..., 0].real, np.abs(waves[:, used]), phases], axis=1)

@@ -31,7 +31,8 @@ def representatives(grey: NDArray[np.uint8], groups: NDArray[np.intp]) -> NDArra
     """
     sizes = np.bincount(groups)
     tiles = np.flatnonzero(sizes[groups] > 1)
-    tiles = tiles[np.lexsort(([-_fineness(grey[tile]) for tile in tiles], groups[tiles]))]
+    fineness = np.array([_fineness(grey[tile]) for tile in tiles])
+    tiles = tiles[np.lexsort((-fineness, groups[tiles]))]
     rank = np.arange(len(tiles)) - np.searchsorted(groups[tiles], groups[tiles])
     return tiles[rank < TILES_PER_GROUP]
 

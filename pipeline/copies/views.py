@@ -40,14 +40,19 @@ VIEWS = _list_views()
 IS_FULL = VIEWS.max(axis=1) == 1
 
 
+def resolved(rings: int, orders: int) -> NDArray[np.bool_]:
+    """Mark the harmonics (rings, orders) whose waves are at least two ring spacings long."""
+    return np.arange(orders) <= np.pi * (np.arange(rings)[:, None] + 0.5)
+
+
 @cache
 def ring_basis(view: int, rings: int, orders: int, size: int = SIZE) -> NDArray[np.complex64]:
     """Weights that take a flattened image to the ring harmonics of one view.
 
     With (r, t) the polar coordinates of the view's unit disc, harmonic (k, m) is the mean of
     `image * exp(-i m t)` under a raised cosine in r about ring k. Turning the disc by an angle a
-    multiplies it by `exp(-i m a)`, and a flip conjugates it. Orders that vary faster along a
-    ring than the rings do across it are left at zero.
+    multiplies it by `exp(-i m a)`, and a flip conjugates it. Harmonics that are not `resolved`
+    are left at zero.
 
     Returns:
         complex64 (size * size, rings, orders).
@@ -59,14 +64,14 @@ def ring_basis(view: int, rings: int, orders: int, size: int = SIZE) -> NDArray[
     offset = np.clip(np.abs(point) * (rings + 0.5) - centre, -1, 1)
     window = np.cos(offset * np.pi / 2) ** 2
     window /= window.sum(axis=0)
-    basis = window * np.exp(-1j * order * np.angle(point)) * (order <= np.pi * centre)
+    basis = window * np.exp(-1j * order * np.angle(point)) * resolved(rings, orders)
     # On a pixel grid the waves do not quite cancel, and brightness would leak into them.
     basis -= window * basis.sum(axis=0) * (order > 0)
     return np.asarray(basis, np.complex64)
 
 
 def ring_harmonics(
-    grey: NDArray[np.uint8], view: int, rings: int, orders: int
+    grey: NDArray[np.uint8 | np.float32], view: int, rings: int, orders: int
 ) -> NDArray[np.complex64]:
     """Expand one view of each tile (n, 50, 50) into harmonics (n, rings, orders).
 
