@@ -1,4 +1,4 @@
-"""Array layouts, and the per-thread buffers that hold intermediate images."""
+"""Array types, and the per-thread buffers that hold intermediate images."""
 
 import math
 import threading
@@ -29,13 +29,6 @@ def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float32) ->
         start = -block.ctypes.data % CACHE_LINE
         buffers[name] = block[start : start + size]
     return np.ndarray(shape, dtype, buffers[name])
-
-
-def to_planes(tile: Bytes) -> Bytes:
-    """Copy a (H, W, 3) tile to (3, H, W) scratch planes, whose rows vectorise."""
-    planes = scratch("planes", (3, *tile.shape[:2]), np.uint8)
-    cv2.split(tile, list(planes))
-    return planes
 
 
 # The caller runs one tile a thread; OpenCV's own pool would only compete with those threads.

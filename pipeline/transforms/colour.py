@@ -36,14 +36,15 @@ def decode_exactly(srgb: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(srgb > SRGB_KNEE, ((srgb + 0.055) / 1.055) ** 2.4, srgb / SRGB_SLOPE)
 
 
-DECODE = fit_polynomial(decode_exactly, SRGB_KNEE, 1, degree=5)
-# In terms of the fourth root, as the curve itself is too steep near black for a polynomial.
+DECODE = fit_polynomial(decode_exactly, SRGB_KNEE, 1, degree=6)
+# These curves are too steep near black for a polynomial, except in a fourth or a square root.
 ENCODE = fit_polynomial(lambda root: 1.055 * root ** (4 / 2.4) - 0.055, LINEAR_KNEE**0.25, 1, 6)
+CUBE_ROOT = fit_polynomial(lambda root: root ** (2 / 3), XYZ_KNEE**0.5, 1, degree=7)
 
 
 @inline
 def decode(srgb: float32) -> float32:
-    """Convert an sRGB value in [0, 1] to linear light, within 5e-5."""
+    """Convert an sRGB value in [0, 1] to linear light, within 1e-5."""
     return polynomial(DECODE, srgb) if srgb > float32(SRGB_KNEE) else srgb * float32(1 / SRGB_SLOPE)
 
 
@@ -62,8 +63,17 @@ def dot(row: NDArray[float32], pixel: Triple) -> float32:
 
 
 @inline
-def compress(t: float32, root: float32) -> float32:
-    """Return CIE's f(t), given t's cube root at the precision that the caller needs."""
+def to_xyz(linear: Triple) -> Triple:
+    """Convert linear RGB to XYZ / white."""
+    return dot(XYZ_FROM_RGB[0], linear), dot(XYZ_FROM_RGB[1], linear), dot(XYZ_FROM_RGB[2], linear)
+
+
+@inline
+def compress(t: float32, refine: bool) -> float32:
+    """Return CIE's f(t) on [0, 1], within 2e-4; `refine` adds a Newton step, for 1e-7."""
+    root = polynomial(CUBE_ROOT, np.sqrt(t))
+    if refine:
+        root += (t / (root * root) - root) * float32(1 / 3)
     return root if t > float32(XYZ_KNEE) else float32(F_SLOPE) * t + float32(F_BLACK)
 
 

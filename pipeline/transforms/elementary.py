@@ -1,4 +1,4 @@
-"""Float32 roots, logarithms and powers that vectorise, which calls to libm do not."""
+"""Float32 polynomials, logarithms and powers that vectorise, which calls to libm do not."""
 
 from collections.abc import Callable
 
@@ -15,8 +15,6 @@ MANTISSA_BITS = 23
 MANTISSA_MASK = (1 << MANTISSA_BITS) - 1
 EXPONENT_BIAS = 127
 BITS_OF_ONE = EXPONENT_BIAS << MANTISSA_BITS
-# Two thirds of BITS_OF_ONE, lowered to centre the error (Kahan's constant, as in fdlibm's cbrtf).
-CUBE_ROOT_BIAS = 709_958_130
 
 
 def fit_polynomial(curve: Curve, low: float, high: float, degree: int) -> tuple[float32, ...]:
@@ -42,25 +40,6 @@ def polynomial(coefficients: tuple[float32, ...], x: float32) -> float32:
 def clip_unit(x: float32) -> float32:
     """Clip to [0, 1]."""
     return min(max(x, float32(0)), float32(1))
-
-
-@inline
-def cube_root(x: float32) -> float32:
-    """Return x^(1/3) for x > 0, within 3e-5 of its value.
-
-    A third of the bit pattern has a third of the exponent; one Halley step refines that guess.
-    """
-    third = float32(float32(x).view(int32)) * float32(1 / 3)
-    guess = int32(third + float32(CUBE_ROOT_BIAS)).view(float32)
-    cube = guess * guess * guess
-    return guess * (cube + x + x) / (cube + cube + x)
-
-
-@inline
-def exact_cube_root(x: float32) -> float32:
-    """Return x^(1/3) for x > 0 to float32 precision, by one more step, Newton's."""
-    root = cube_root(x)
-    return root + (x / (root * root) - root) * float32(1 / 3)
 
 
 @inline

@@ -1,11 +1,12 @@
 """Separable linear filters on float32 (C, H, W) planes.
 
-A filter is a table of taps, built once for each size, and one inner loop applies them all.
+A filter is a table of taps, built once for each length of axis, and one kernel applies them all.
 """
 
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+import cv2
 import numpy as np
 from numpy import float32
 from numpy.typing import NDArray
@@ -13,12 +14,11 @@ from numpy.typing import NDArray
 from pipeline.transforms.arrays import Floats, scratch
 from pipeline.transforms.jit import inline, kernel
 
-# `numpy.pad`'s names. SciPy calls them "mirror", "nearest" and "reflect".
-Border = Literal["reflect", "edge", "symmetric"]
 Indices = NDArray[np.intp]
 Doubles = NDArray[np.float64]
 
 CACHED_TABLES = 64
+TERMS_PER_PASS = 4
 
 
 class Taps(NamedTuple):
@@ -35,30 +35,30 @@ class Taps(NamedTuple):
 def make_taps(sources: Indices, weights: Doubles) -> Taps:
     """Build taps from (outputs, K) sources, and (K,) or (outputs, K) weights of equal sums."""
     weights = np.broadcast_to(weights, sources.shape)
-    return Taps(sources.copy(), weights.astype(float32, order="C"), float32(weights[0].sum()))
+    # Weightless taps fill the last of the kernel's passes, which follow the first tap.
+    passes = max(-(-(sources.shape[1] - 1) // TERMS_PER_PASS), 1)
+    filler = ((0, 0), (0, 1 + passes * TERMS_PER_PASS - sources.shape[1]))
+    return Taps(
+        np.ascontiguousarray(np.pad(sources, filler, mode="edge")),
+        np.ascontiguousarray(np.pad(weights, filler), float32),
+        float32(weights[0].sum()),
+    )
 
 
 def sliding_taps(
-    length: int, weights: Doubles, margin: int, border: Border, keep: slice = slice(None)
+    length: int, starts: Indices, weights: Doubles, border: Literal["reflect", "symmetric"]
 ) -> Taps:
-    """Correlate `weights` with an axis padded by `margin` at each end; `keep` picks outputs."""
-    padded = np.pad(np.arange(length), margin, mode=border)
-    windows = np.lib.stride_tricks.sliding_window_view(padded, len(weights))
-    return make_taps(windows[keep], weights)
+    """Lay `weights` along an axis from each of `starts`, extending it as `numpy.pad` does."""
+    positions = starts[:, None] + np.arange(len(weights))
+    margin = np.abs(positions).max()
+    return make_taps(np.pad(np.arange(length), margin, mode=border)[positions + margin], weights)
 
 
-def gaussian_weights(offsets: Indices, sigma: float) -> Doubles:
-    """Sample a Gaussian at `offsets`, normalised along their last axis."""
-    weights = np.exp(-0.5 * (offsets / sigma) ** 2)
-    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
-
-
-@lru_cache(CACHED_TABLES)
-def gaussian_taps(length: int, sigma: float, truncate: float, border: Border) -> Taps:
-    """Return the taps of `scipy.ndimage.gaussian_filter1d`."""
+def gaussian_weights(sigma: float, truncate: float) -> Doubles:
+    """Return the weights of `scipy.ndimage.gaussian_filter1d`."""
     radius = int(truncate * sigma + 0.5)
-    weights = gaussian_weights(np.arange(-radius, radius + 1), sigma)
-    return sliding_taps(length, weights, radius, border)
+    weights = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    return np.asarray(weights / weights.sum())
 
 
 @lru_cache(CACHED_TABLES)
@@ -72,72 +72,58 @@ def local_mean_taps(length: int, size: int) -> Taps:
 
 
 def shrink(planes: Floats, size: int) -> Floats:
-    """Resize (C, H, W) planes to a new (size, size, C) image by their local mean."""
+    """Resize (C, H, W) planes by their local mean, to a (size, size, C) scratch image."""
+    _, height, width = planes.shape
+    rows = filter_vertically(planes, local_mean_taps(height, size), "shrunk")
+    return filter_horizontally(rows, [local_mean_taps(width, size)], "shrunk").transpose(1, 2, 0)
+
+
+def filter_vertically(planes: Floats, taps: Taps, name: str) -> Floats:
+    """Filter the columns of (C, H, W) planes into scratch `name`, which must not hold them."""
+    out = scratch(name, (len(planes), len(taps.sources), planes.shape[2]))
+    mix_rows(planes, *taps, out)
+    return out
+
+
+def filter_horizontally(planes: Floats, chain: list[Taps], name: str) -> Floats:
+    """Filter the rows of (C, H, W) planes by each of `chain` in turn, into scratch `name`."""
+    # Taps that resample vectorise only across the other axis, so the planes are transposed.
     channels, height, width = planes.shape
-    rows = scratch("shrunk rows", (channels, size, width))
-    filter_vertically(planes, *local_mean_taps(height, size), rows)
-    columns = scratch("shrunk columns", (1, width, size * channels))
-    columns.reshape(width, size, channels)[...] = rows.T
-    image = np.empty((1, size, size * channels), float32)
-    filter_vertically(columns, *local_mean_taps(width, size), image)
-    return image.reshape(size, size, channels).swapaxes(0, 1)
+    columns = scratch("columns", (1, width, channels * height))
+    cv2.transpose(planes.reshape(-1, width), columns[0])
+    for index, taps in enumerate(chain):
+        columns = filter_vertically(columns, taps, f"columns {index % 2}")
+    out = scratch(name, (channels, height, columns.shape[1]))
+    cv2.transpose(columns[0], out.reshape(channels * height, -1))
+    return out
+
+
+@kernel
+def mix_rows(planes: Floats, sources: Indices, weights: Floats, gain: float32, out: Floats) -> None:
+    """Apply `Taps` down the columns of (C, H, W) planes, into (C, outputs, W)."""
+    for channel in range(len(planes)):
+        for y in range(len(sources)):
+            weighted_sum(planes[channel], sources[y], weights[y], gain, out[channel, y])
 
 
 @inline
-def weighted_sum(
-    values: Floats, starts: Indices, stride: int, weights: Floats, gain: float32, out: Floats
-) -> None:
-    """Set out[x] to the sum over k of weights[k] * values[starts[k] * stride + x]."""
-    # Summing differences from the first term leaves no rounding noise where the input is flat.
-    # Taking four terms a pass saves loads and stores of the running sum.
-    first = values[starts[0] * stride :]
-    for x in range(len(out)):
-        out[x] = gain * first[x]
-    grouped = 1 + (len(starts) - 1) // 4 * 4
-    for k in range(1, grouped, 4):
-        a, b = values[starts[k] * stride :], values[starts[k + 1] * stride :]
-        c, d = values[starts[k + 2] * stride :], values[starts[k + 3] * stride :]
+def weighted_sum(plane: Floats, rows: Indices, weights: Floats, gain: float32, out: Floats) -> None:
+    """Write the sum over k of weights[k] * plane[rows[k]]."""
+    # Summing differences from the first row leaves no rounding noise where the input is flat.
+    # Taking four of them a pass saves loads and stores of the running sum.
+    first = rows[0]
+    for k in range(1, len(rows), TERMS_PER_PASS):
+        a, b, c, d = rows[k], rows[k + 1], rows[k + 2], rows[k + 3]
         wa, wb, wc, wd = weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
         for x in range(len(out)):
-            base = first[x]
-            out[x] += (
-                wa * (a[x] - base) + wb * (b[x] - base) + wc * (c[x] - base) + wd * (d[x] - base)
-            )
-    for k in range(grouped, len(starts)):
-        a, wa = values[starts[k] * stride :], weights[k]
-        for x in range(len(out)):
-            out[x] += wa * (a[x] - first[x])
+            base = plane[first, x]
+            near = wa * (plane[a, x] - base) + wb * (plane[b, x] - base)
+            far = wc * (plane[c, x] - base) + wd * (plane[d, x] - base)
+            out[x] = (gain * base if k == 1 else out[x]) + (near + far)
 
 
-@kernel
-def filter_vertically(
-    planes: Floats, sources: Indices, weights: Floats, gain: float32, out: Floats
-) -> None:
-    """Apply `Taps` down the columns of (C, H, W) planes, into (C, outputs, W)."""
-    for channel in range(len(planes)):
-        values = planes[channel].reshape(-1)
-        for y in range(len(sources)):
-            weighted_sum(values, sources[y], planes.shape[2], weights[y], gain, out[channel, y])
-
-
-@kernel
-def filter_horizontally(
-    planes: Floats, sources: Indices, weights: Floats, gain: float32, out: Floats
-) -> None:
-    """Apply `sliding_taps` along the rows of (C, H, W) planes, into (C, H, outputs).
-
-    The taps must keep every output. `out` may be `planes`.
-    """
-    width, outputs, count = planes.shape[2], len(sources), sources.shape[1]
-    margin = (outputs + count - 1 - width) // 2
-    offsets = np.arange(count)
-    padded = np.empty(width + 2 * margin, float32)
-    middle = padded[margin:]
-    for channel in range(len(planes)):
-        for y in range(planes.shape[1]):
-            row = planes[channel, y]
-            for x in range(width):
-                middle[x] = row[x]
-            for x in range(margin):
-                padded[x], padded[-1 - x] = row[sources[0, x]], row[sources[-1, -1 - x]]
-            weighted_sum(padded, offsets, 1, weights[0], gain, out[channel, y])
+@inline
+def mirror(index: int, length: int) -> int:
+    """Reflect an index, at most two pixels outside an axis, about the axis's end pixels."""
+    last = length - 1
+    return min(abs(last - abs(last - abs(index))), last)

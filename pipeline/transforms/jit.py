@@ -19,7 +19,7 @@ OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
     # All of fastmath but reassociation, which would undo the differences that keep flat areas flat.
-    "fastmath": {"nnan", "ninf", "nsz", "arcp", "contract"},
+    "fastmath": {"nnan", "ninf", "nsz", "contract"},
 }
 
 
@@ -33,9 +33,7 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call, into their loops."""
-    return cast(
-        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function)
-    )
+    return cast(Function, numba.njit(forceinline=True, **OPTIONS)(function))
 
 
 @cache

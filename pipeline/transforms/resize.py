@@ -45,4 +45,5 @@ def local_mean(tile: Bytes, shape: tuple[int, int]) -> Bytes:
         low, high = sums[before], sums[before + 1]
         at_edges = low + (edges - before)[:, None, None] * (high - low)
         sums = np.diff(at_edges, axis=0).swapaxes(0, 1)
-    return np.rint(sums * (shape[0] * shape[1] / (height * width))).astype(np.uint8, order="C")
+    cell_area = height * width / (shape[0] * shape[1])
+    return np.asarray(np.rint(sums / cell_area), np.uint8, order="C")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pipeline.transforms.arrays import Bytes, Floats, to_planes
+from pipeline.transforms.arrays import Bytes, Floats
 from pipeline.transforms.enhance.balance import balance
 from pipeline.transforms.enhance.fusion import fuse
 from pipeline.transforms.enhance.gamma import correct_gamma
@@ -55,7 +55,7 @@ def run_steps(
     observe: Callable[[str, Floats], None],
 ) -> Floats:
     """Return the fused (3, H, W) scratch planes. `observe` sees each step before it is reused."""
-    balanced = balance(to_planes(tile), alpha)
+    balanced = balance(tile, alpha)
     observe("balanced", balanced)
     sharpened = sharpen(balanced, sigma)
     corrected = correct_gamma(balanced, gamma)

@@ -1,6 +1,7 @@
 """Colour balance (Ali & Ali, equations 12-14)."""
 
 import cv2
+import numpy as np
 from numpy import float32
 
 from pipeline.transforms.arrays import Bytes, Floats, scratch
@@ -11,13 +12,15 @@ from pipeline.transforms.jit import kernel
 PARTNERS = (1, 0, 1)
 
 
-def balance(planes: Bytes, alpha: float) -> Floats:
-    """Move each channel of uint8 (3, H, W) planes towards its partner's mean.
+def balance(tile: Bytes, alpha: float) -> Floats:
+    """Move each channel of a uint8 (H, W, 3) tile towards its partner's mean.
 
         I' = clip(I + alpha (mean(P) - mean(I)) (1 - I) P)
 
     I and its partner P are unchanged input channels in [0, 1]. Returns (3, H, W) scratch planes.
     """
+    planes = scratch("planes", (3, *tile.shape[:2]), np.uint8)
+    cv2.split(tile, list(planes))
     means = [cv2.sumElems(plane)[0] / (255 * plane.size) for plane in planes]
     out = scratch("balanced", planes.shape)
     for channel, partner in enumerate(PARTNERS):

@@ -6,6 +6,7 @@ from numpy import float32
 
 from pipeline.transforms.arrays import Floats, scratch
 from pipeline.transforms.elementary import clip_unit
+from pipeline.transforms.filters import mirror
 from pipeline.transforms.jit import inline, kernel
 
 
@@ -29,14 +30,6 @@ def fuse(first: Floats, second: Floats, share: Floats, levels: int) -> Floats:
     return first
 
 
-def reduce(plane: Floats, name: str) -> Floats:
-    """Blur a (H, W) plane binomially and keep its even rows and columns, in scratch `name`."""
-    height, width = plane.shape
-    out = scratch(name, ((height + 1) // 2, (width + 1) // 2))
-    cv2.pyrDown(plane, out)
-    return out
-
-
 def blend(plane: Floats, shares: list[Floats]) -> None:
     """Weight each Laplacian band of a (H, W) plane by its level of `shares`, in place."""
     if len(shares) == 1:
@@ -49,12 +42,20 @@ def blend(plane: Floats, shares: list[Floats]) -> None:
     collapse_level(plane, shares[0], coarse, blended)
 
 
+def reduce(plane: Floats, name: str) -> Floats:
+    """Blur a (H, W) plane binomially and keep its even rows and columns, in scratch `name`."""
+    height, width = plane.shape
+    out = scratch(name, ((height + 1) // 2, (width + 1) // 2))
+    cv2.pyrDown(plane, out)
+    return out
+
+
 @inline
 def expand_row(coarse: Floats, y: int, padded: Floats, out: Floats) -> None:
     """Write row y of `coarse` doubled in size, as `cv2.pyrUp` would; `padded` is work space."""
     height, width = coarse.shape
     here = y // 2
-    above, below = min(abs(here - 1), height - 1), min(here + 1, height - 1)
+    above, below = mirror(here - 1, height), min(here + 1, height - 1)
     if y % 2:
         for x in range(width):
             padded[x + 1] = (coarse[here, x] + coarse[below, x]) * float32(1 / 2)

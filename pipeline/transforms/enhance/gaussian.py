@@ -1,50 +1,53 @@
 """A Gaussian blur whose cost does not grow with its width."""
 
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 
-from pipeline.transforms.arrays import Floats, scratch
+from pipeline.transforms.arrays import Floats
 from pipeline.transforms.filters import (
     CACHED_TABLES,
     Taps,
     filter_horizontally,
     filter_vertically,
-    gaussian_taps,
     gaussian_weights,
     make_taps,
     sliding_taps,
 )
 
 TRUNCATE = 4.0
-# Keeping one row in sigma / 1.25 aliases at most exp(-(1.25 pi)^2 / 2) = 0.05% of a frequency.
 SIGMAS_PER_STEP = 1.25
 
 
-def gaussian(planes: Floats, sigma: float, out: Floats) -> None:
-    """Blur (C, H, W) planes into `out`, as `skimage.filters.gaussian` with mirrored borders."""
-    # Two vertical blurs of sigma / sqrt(2) make one of sigma. After the first, a few rows carry
-    # all that is left, so only those are computed and blurred horizontally.
-    channels, height, width = planes.shape
-    down, up = vertical_taps(height, sigma)
-    rows = scratch("gaussian rows", (channels, len(down.sources), width))
-    filter_vertically(planes, *down, rows)
-    filter_horizontally(rows, *gaussian_taps(width, sigma, TRUNCATE, "reflect"), rows)
-    filter_vertically(rows, *up, out)
+def gaussian(planes: Floats, sigma: float, name: str) -> Floats:
+    """Blur (C, H, W) planes into scratch `name`, with mirrored borders.
+
+    This is `skimage.filters.gaussian`: exactly for a sigma below 2.5, and otherwise to within
+    0.7% of a wave's amplitude along either axis.
+    """
+    # A wide blur is smooth enough to compute on a coarse grid. Cubic B-splines carry the image
+    # there and back, and the Gaussian between them supplies the rest of the variance.
+    _, height, width = planes.shape
+    down, blur, up = factor_gaussian(height, sigma)
+    rows = filter_vertically(filter_vertically(planes, down, name), blur, "gaussian rows")
+    rows = filter_horizontally(rows, list(factor_gaussian(width, sigma)), "gaussian rows")
+    return filter_vertically(rows, up, name)
 
 
 @lru_cache(CACHED_TABLES)
-def vertical_taps(height: int, sigma: float) -> tuple[Taps, Taps]:
-    """Factor a Gaussian into taps that drop rows and taps that restore them."""
-    step = int(sigma / SIGMAS_PER_STEP)
-    rows = np.arange(height)[:, None]
-    if step < 2:
-        return gaussian_taps(height, sigma, TRUNCATE, "reflect"), make_taps(rows, np.ones(1))
-    half_sigma = sigma / np.sqrt(2)
-    reach = int(np.ceil(TRUNCATE * half_sigma / step))
-    radius = reach * step
-    weights = gaussian_weights(np.arange(-radius, radius + 1), half_sigma)
-    # Kept row j lies at j * step - radius, so that the rows near each border have neighbours.
-    down = sliding_taps(height, weights, 2 * radius + step, "reflect", slice(step, None, step))
-    kept = (rows + step // 2) // step + np.arange(2 * reach + 1)
-    return down, make_taps(kept, gaussian_weights(kept * step - radius - rows, half_sigma))
+def factor_gaussian(length: int, sigma: float) -> tuple[Taps, Taps, Taps]:
+    """Return taps that take an axis to a coarse grid, blur it there, and bring it back."""
+    step = max(int(sigma / SIGMAS_PER_STEP), 1)
+    spline = reduce(np.convolve, [np.full(step, 1 / step)] * 4)
+    spline_radius, spline_variance = len(spline) // 2, (step**2 - 1) / 3
+    weights = gaussian_weights(np.sqrt(sigma**2 - 2 * spline_variance) / step, TRUNCATE)
+
+    # Node n of the grid lies on pixel n * step. The grid runs on past both borders.
+    pixels = np.arange(length)[:, None]
+    nearby = -((spline_radius - pixels) // step) + np.arange(4)
+    first, last, reach = nearby.min(), nearby.max(), len(weights) // 2
+    nodes = np.arange(first - reach, last + reach + 1)
+    down = sliding_taps(length, nodes * step - spline_radius, spline, "reflect")
+    blur = sliding_taps(len(nodes), np.arange(last - first + 1), weights, "reflect")
+    shares = step * np.pad(spline, (0, 3))[nearby * step - pixels + spline_radius]
+    return down, blur, make_taps(nearby - first, shares)

@@ -1,9 +1,10 @@
 """Normalised unsharp masking, the second input of the fusion (Ali & Ali, equation 15)."""
 
+import cv2
 import numpy as np
 from numpy import float32
 
-from pipeline.transforms.arrays import Floats, scratch
+from pipeline.transforms.arrays import Floats
 from pipeline.transforms.enhance.gaussian import gaussian
 from pipeline.transforms.jit import kernel
 
@@ -19,30 +20,17 @@ def sharpen(planes: Floats, sigma: float) -> Floats:
     G is a Gaussian of width `sigma`. N stretches each channel to [0, 1], and takes a flat one to
     1/2. Returns (3, H, W) scratch planes in [0, 1].
     """
-    out = scratch("sharpened", planes.shape)
-    for channel in range(len(planes)):
-        gaussian(planes[channel, None], sigma, out[channel, None])
-        add_stretched_detail(planes[channel], out[channel])
+    out = gaussian(planes, sigma, "sharpened")
+    for plane, detail in zip(planes, out, strict=True):
+        np.subtract(plane, detail, out=detail)
+        low, high, _, _ = cv2.minMaxLoc(detail)
+        scale, offset = (1 / (high - low), -low / (high - low)) if high - low > FLAT else (0, 0.5)
+        stretch_and_average(detail.ravel(), float32(scale), float32(offset), plane.ravel())
     return out
 
 
 @kernel
-def add_stretched_detail(plane: Floats, blurred: Floats) -> None:
-    """Replace the (H, W) `blurred` plane with equation 15."""
-    height, width = plane.shape
-    # Extremes are kept for each column, since a single running one does not vectorise.
-    lows, highs = np.empty(width, float32), np.empty(width, float32)
-    lows[:], highs[:] = 1, -1
-    for y in range(height):
-        for x in range(width):
-            detail = plane[y, x] - blurred[y, x]
-            lows[x], highs[x] = min(lows[x], detail), max(highs[x], detail)
-    low, high = lows[0], highs[0]
-    for x in range(width):
-        low, high = min(low, lows[x]), max(high, highs[x])
-    scale = float32(1 / (high - low) if high - low > FLAT else 0)
-    offset = -low * scale if scale else float32(0.5)
-    for y in range(height):
-        for x in range(width):
-            stretched = (plane[y, x] - blurred[y, x]) * scale + offset
-            blurred[y, x] = float32(0.5) * (plane[y, x] + stretched)
+def stretch_and_average(detail: Floats, scale: float32, offset: float32, plane: Floats) -> None:
+    """Replace flat `detail` with (plane + scale * detail + offset) / 2."""
+    for i in range(len(detail)):
+        detail[i] = float32(0.5) * (plane[i] + (scale * detail[i] + offset))

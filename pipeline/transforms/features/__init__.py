@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.transforms.arrays import Bytes, to_planes
+from pipeline.transforms.arrays import Bytes
 from pipeline.transforms.features.spectrum import log_spectrum
 from pipeline.transforms.features.unsharp import unsharp
 from pipeline.transforms.features.wavelet import horizontal_detail
@@ -28,9 +28,7 @@ def features(
     RGB indices, is transformed at full size and then shrunk, which gives two float16 arrays of
     (size, size, len(channels)). `wavelet` names a discrete wavelet of PyWavelets.
     """
-    fft = np.empty((size, size, len(channels)), np.float16)
-    dwt = np.empty_like(fft)
-    for index, plane in enumerate(unsharp(to_planes(tile), radius, amount, threshold, channels)):
-        dwt[..., index, None] = shrink(horizontal_detail(plane, wavelet)[None], size)
-        fft[..., index, None] = shrink(log_spectrum(plane)[None], size)
+    planes = unsharp(tile, radius, amount, threshold, channels)
+    dwt = shrink(horizontal_detail(planes, wavelet), size).astype(np.float16, order="C")
+    fft = shrink(log_spectrum(planes), size).astype(np.float16, order="C")
     return fft, dwt
