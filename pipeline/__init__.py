@@ -1,0 +1,1 @@
+"""Files to stores, groups and splits. Nothing here imports Keras or `train`."""

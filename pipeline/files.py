@@ -1,0 +1,87 @@
+"""Writing that survives a crash: whole files, and locked side folders for long work."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import InputError
+from pipeline.paths import WORK
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def fingerprint(*parts: object) -> str:
+    """A checksum of anything that JSON can hold."""
+    return checksum(json.dumps(parts, sort_keys=True).encode())
+
+
+@cache
+def code_fingerprint(*packages: str) -> str:
+    """A checksum of the source files of this project's `packages`."""
+    root = Path(__file__).parent.parent
+    files = (file for package in packages for file in sorted((root / package).rglob("*.py")))
+    return fingerprint([checksum(file.read_bytes()) for file in files])
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which becomes `path` only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}.partial.{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object, indent: int | None = 2) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(json.dumps(value, indent=indent, allow_nan=False).encode() + b"\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}).") from error
+
+
+@contextmanager
+def side_folder(name: str, key: str) -> Iterator[Path]:
+    """A locked folder for the job `name`, kept if the block fails and removed if it finishes.
+
+    `key` stands for the job's inputs, parameters and code: what an interrupted run left is
+    found again under the same key, and deleted under any other.
+    """
+    from filelock import FileLock, Timeout
+
+    folder = WORK / name / key
+    WORK.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(WORK / f"{name}.lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another run is working on {name} here. Wait for it to end.") from None
+    with held:
+        for other in folder.parent.glob("*"):
+            if other != folder:
+                shutil.rmtree(other)
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+        shutil.rmtree(folder)
+
+
+def publish(folder: Path, target: Path) -> None:
+    """Move a finished folder into place. `target` is never seen half written."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if target.exists():
+        shutil.rmtree(target.rename(folder.parent.with_name("replaced")))
+    folder.rename(target)

@@ -1,0 +1,31 @@
+"""Where the stages write, relative to the workspace."""
+
+import os
+from pathlib import Path
+
+DATA = Path("data")
+FILES = DATA / "files.csv"
+WORKING_SIZE = DATA / "working_size.json"
+LABELS = DATA / "labels.csv"
+ORIGIN = DATA / "origin.json"
+TILES = DATA / "tiles.csv"
+SKIPPED = DATA / "skipped.csv"
+COPIES = DATA / "copies.csv"
+SIGNATURES = DATA / "signatures.npy"
+SPLIT = DATA / "split.csv"
+SPLIT_SUMMARY = DATA / "split.json"
+PATIENTS = DATA / "patients.csv"
+STORES = DATA / "stores"
+MODELS = DATA / "models"
+REPORTS = DATA / "reports"
+REPORT = DATA / "report" / "index.html"
+WORK = DATA / ".work"
+
+
+def store_path(name: str) -> Path:
+    return STORES / f"{name}.zarr"
+
+
+def resolve(path: str | Path) -> Path:
+    """`path` as seen from the user's own workspace, also in an experiment's temporary copy."""
+    return Path(os.environ.get("DVC_ROOT", "."), os.path.expanduser(path)).absolute()

@@ -1,0 +1,88 @@
+"""Checks a mapping against a dataclass whose fields are annotated with what they allow."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+from pipeline.errors import InputError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Rule:
+    allowed: str
+    accepts: Callable[[Any], bool]
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(
+            f"{self.allowed}, or {other.allowed}",
+            lambda value: self.accepts(value) or other.accepts(value),
+        )
+
+    def check(self, key: str, value: object) -> None:
+        if not self.accepts(value):
+            raise refusal(key, value, self.allowed)
+
+
+NULL = Rule("null", lambda value: value is None)
+TEXT = Rule("text", lambda value: isinstance(value, str) and value != "")
+FLAG = Rule("true or false", lambda value: isinstance(value, bool))
+SECTION = Rule(
+    "a section of keys and values",
+    lambda value: isinstance(value, dict) and all(isinstance(key, str) for key in value),
+)
+
+
+def number(low: float, high: float) -> Rule:
+    return Rule(
+        f"a number from {low:g} to {high:g}",
+        lambda value: type(value) in (int, float) and low <= value <= high,
+    )
+
+
+def whole(low: int, high: int) -> Rule:
+    return Rule(
+        f"a whole number from {low} to {high}",
+        lambda value: type(value) is int and low <= value <= high,
+    )
+
+
+def one_of(*choices: str) -> Rule:
+    return Rule(" or ".join(choices), lambda value: value in choices)
+
+
+def some_of(*choices: str, least: int = 1) -> Rule:
+    return Rule(
+        f"a list of {least} or more of {', '.join(choices)}, each once",
+        lambda value: (
+            isinstance(value, list)
+            and all(item in choices for item in value)
+            and len(set(value)) == len(value) >= least
+        ),
+    )
+
+
+def refusal(key: str, value: object, allowed: str) -> InputError:
+    return InputError(f"{key} is {json.dumps(value, default=str)}; allowed: {allowed}.")
+
+
+def check_keys(prefix: str, values: Mapping[str, object], known: list[str]) -> None:
+    for key, value in values.items():
+        if key not in known:
+            raise refusal(f"unknown parameter {prefix}{key}", value, f"keys {', '.join(known)}")
+    for key in known:
+        if key not in values:
+            raise InputError(f"{prefix}{key} is missing; docs/parameters.md gives its default.")
+
+
+def parse(schema: type[T], section: str, values: Any) -> T:
+    """Build `schema` from `values`, or raise one line naming the key, value and rule."""
+    SECTION.check(section, values)
+    fields = get_type_hints(schema, include_extras=True)
+    check_keys(f"{section}.", values, list(fields))
+    for key, hint in fields.items():
+        hint.__metadata__[0].check(f"{section}.{key}", values[key])
+    floats = {key: float(values[key]) for key, hint in fields.items() if hint.__origin__ is float}
+    return schema(**values | floats)
