@@ -1,0 +1,61 @@
+"""The `Backend` for JAX, where a model's variables travel in and out of compiled functions."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from train.engine.backend import Batcher, Device
+
+
+def start() -> Device:
+    device = jax.devices()[0]
+    if device.platform == "cpu":
+        return Device("CPU (JAX)")
+    # float32 must mean float32, for a model to predict alike on every machine.
+    jax.config.update("jax_default_matmul_precision", "float32")
+    return Device(
+        f"GPU {device.device_kind} (JAX)",
+        (device.memory_stats() or {}).get("bytes_limit", 0),
+        str(getattr(device, "compute_capability", "")).partition(".")[0] not in "34567",
+    )
+
+
+def upload(array: Any) -> Any:
+    return jax.device_put(array)
+
+
+def _values(*groups: list[Any]) -> tuple[list[Any], ...]:
+    return tuple([variable.value for variable in group] for group in groups)
+
+
+def compile_steps(model: Any, batch: Batcher) -> Callable[[Any, Any], None]:
+    groups = (
+        model.trainable_variables,
+        model.non_trainable_variables,
+        model.optimizer.variables,
+        model.metrics_variables,
+    )
+
+    def step(state: Any, data: Any, row: Any) -> Any:
+        return tuple(map(list, model.train_step(state, batch(data, row))[1]))
+
+    @jax.jit
+    def steps(state: Any, data: Any, plan: Any) -> Any:
+        return jax.lax.scan(lambda state, row: (step(state, data, row), None), state, plan)[0]
+
+    def run(data: Any, plan: Any) -> None:
+        for group, values in zip(groups, steps(_values(*groups), data, plan), strict=True):
+            for variable, value in zip(group, values, strict=True):
+                variable.assign(value)
+
+    return run
+
+
+def compile_forward(model: Any, prepare: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    @jax.jit
+    def forward(state: Any, tensors: Any) -> Any:
+        return model.stateless_call(*state, prepare(tensors), training=False)[0]
+
+    groups = model.trainable_variables, model.non_trainable_variables
+    return lambda tensors: forward(_values(*groups), tensors)

@@ -1,0 +1,55 @@
+"""The `Backend` for TensorFlow."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.client import device_lib
+
+from train.engine.backend import Batcher, Device
+
+
+def _has_gpu() -> bool:
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
+def start() -> Device:
+    tf.get_logger().setLevel("ERROR")
+    if not _has_gpu():
+        return Device("CPU (TensorFlow)")
+    gpus = tf.config.list_physical_devices("GPU")
+    for gpu in gpus:
+        tf.config.experimental.set_memory_growth(gpu, True)
+    # float32 must mean float32, for a model to predict alike on every machine.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    details = tf.config.experimental.get_device_details(gpus[0])
+    memory = next(each for each in device_lib.list_local_devices() if each.device_type == "GPU")
+    return Device(
+        f"GPU {details.get('device_name', '')} (TensorFlow)",
+        memory.memory_limit,
+        details.get("compute_capability", (0, 0)) >= (8, 0),
+    )
+
+
+def upload(array: Any) -> Any:
+    return tf.identity(array)
+
+
+def compile_steps(model: Any, batch: Batcher) -> Callable[[Any, Any], None]:
+    def steps(data: Any, plan: Any) -> None:
+        def step(number: Any) -> list[Any]:
+            model.train_step(batch(data, [each[number] for each in plan]))
+            return [number + 1]
+
+        count = plan[0].shape[0]
+        tf.while_loop(lambda number: number < count, step, [0], parallel_iterations=1)
+
+    # XLA is several times slower than oneDNN on a CPU.
+    return tf.function(steps, jit_compile=_has_gpu(), autograph=False)  # type: ignore[no-any-return]
+
+
+def compile_forward(model: Any, prepare: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def forward(tensors: Any) -> Any:
+        return model(prepare(tensors), training=False)
+
+    return tf.function(forward, jit_compile=_has_gpu(), autograph=False)  # type: ignore[no-any-return]

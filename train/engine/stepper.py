@@ -1,0 +1,117 @@
+"""Runs one epoch of training steps, with the data and its augmentation on the device."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+from numpy.typing import NDArray
+
+from pipeline.errors import InputError
+from pipeline.params import Recipe
+from train.augment import Augmentation
+from train.engine.backend import Device, start
+from train.network import Network
+
+GPU_SHARE = 0.4  # Of the card's memory, for the data; the rest is for the model's work.
+CPU_BUDGET = 2**30
+TILES_A_CALL = {"cpu": 512, "gpu": 16_384}  # Enough to hide the call, and still answer Ctrl-C.
+
+
+def memory_budget(device: Device) -> int:
+    """The bytes of data that may stay on the device."""
+    if given := os.environ.get("HISTOCAPS_MEMORY_MB"):
+        if not given.isdecimal():
+            raise InputError(f"HISTOCAPS_MEMORY_MB is {given!r}; allowed: a whole number.")
+        return int(given) * 2**20
+    return int(GPU_SHARE * device.gpu_memory) or CPU_BUDGET
+
+
+class Confusion(keras.metrics.Metric):
+    """Counts of (true, predicted) over the steps since the last reset."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__(name="confusion", dtype="float32")
+        self.classes = classes
+        self.counts = self.add_variable((classes, classes), "zeros", name="counts")
+
+    def update_state(self, labels: Any, scores: Any, sample_weight: Any = None) -> None:
+        true = ops.one_hot(ops.cast(labels, "int32"), self.classes)
+        predicted = ops.one_hot(ops.argmax(scores, axis=-1), self.classes)
+        self.counts.assign_add(ops.einsum("bt,bp->tp", true, predicted))
+
+    def result(self) -> Any:
+        return self.counts.value
+
+
+def make_optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
+    rate: Any = recipe.learning_rate
+    if recipe.schedule == "cosine":
+        rate = keras.optimizers.schedules.CosineDecay(rate, steps * recipe.epochs)
+    return {"adam": keras.optimizers.Adam, "rmsprop": keras.optimizers.RMSprop}[recipe.optimizer](
+        rate
+    )
+
+
+class Stepper:
+    """Data within the memory budget is uploaded once. Larger data is streamed, a call's batches
+    at a time. The batches are the same either way, and so is the result.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        recipe: Recipe,
+        loss: keras.losses.Loss,
+        arrays: list[NDArray[Any]],
+        labels: NDArray[np.int32],
+        rows: NDArray[np.intp],
+    ) -> None:
+        backend, device = start()
+        self.network, self.recipe, self.model = network, recipe, network.model
+        self.arrays, self.labels, self.rows = arrays, labels, rows
+        self.batch_size = min(recipe.batch_size, len(rows))
+        self.steps = -(-len(rows) // self.batch_size)
+        own = network.architecture.augmentation(recipe)
+        self.augmentation = own if recipe.augment else Augmentation()
+
+        self.confusion = Confusion(self.model.output.shape[-1])
+        self.model.compile(make_optimizer(recipe, self.steps), loss, metrics=[self.confusion])
+        self.model.optimizer.build(self.model.trainable_variables)
+        self.model.compute_metrics(None, labels[:1], ops.zeros((1, self.confusion.classes)))
+        self._run = backend.compile_steps(self.model, self._batch)
+
+        budget, row_bytes = memory_budget(device), sum(array[0].nbytes for array in arrays)
+        self.streamed = row_bytes * len(labels) > budget
+        self.data = None if self.streamed else [backend.upload(array) for array in arrays]
+        tiles = min(TILES_A_CALL["gpu" if device.gpu_memory else "cpu"], budget // row_bytes)
+        self.calls = -(-self.steps // max(1, tiles // self.batch_size))
+
+    def _batch(self, data: Any, plan: Any) -> tuple[Any, Any]:
+        rows, labels, draws = plan
+        images = [ops.cast(ops.take(array, rows, axis=0), "float32") for array in data]
+        changed = [self.augmentation.apply(image, draws) for image in images]
+        return self.network.standardise(changed), labels
+
+    def state(self) -> list[Any]:
+        """Every variable that the next step depends on, dropout's seed included."""
+        return [*self.model.variables, *self.model.optimizer.variables]
+
+    def run_epoch(self, epoch: int, advance: Callable[[int], object]) -> tuple[float, NDArray[Any]]:
+        """The epoch's mean loss and confusion matrix. Its batches depend on its number alone."""
+        random = np.random.default_rng([self.recipe.seed, epoch])
+        shape = (self.steps, self.batch_size)
+        order = np.resize(random.permutation(self.rows), shape)  # The last batch wraps around.
+        draws = self.augmentation.draw(random, shape)
+        self.model.reset_metrics()
+        for steps in np.array_split(np.arange(self.steps), self.calls):
+            data, rows = self.data, order[steps]
+            labels = self.labels[rows]
+            if self.streamed:
+                data = [array[rows.ravel()] for array in self.arrays]
+                rows = np.arange(rows.size).reshape(rows.shape)
+            self._run(data, [rows.astype(np.int32), labels, draws[steps]])
+            advance(rows.size)
+        return float(self.model.metrics[0].result()), self.confusion.counts.numpy()

@@ -1,0 +1,76 @@
+"""Flags tiles unlike the training data, by Mahalanobis distance in colour and texture.
+
+A network's own confidence cannot do this: it is often highest on input that it has never seen.
+"""
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from train.network import Input
+
+Array = NDArray[Any]
+
+FLOOR = 0.01  # Of a channel's deviation. Keeps the logarithms of flat tiles finite.
+RIDGE = 1e-3
+FOLDS = 5
+QUANTILE = 0.99
+MARGIN = 1.25  # A few dozen groups show too little of the tail.
+
+
+class Familiarity(TypedDict):
+    centres: list[list[float]]
+    whitening: list[list[float]]
+    threshold: float
+
+
+def describe(tensors: Sequence[Array], inputs: Sequence[Input]) -> Array:
+    """(tile, feature): each channel's level, contrast, roughness and likeness to the next."""
+    features = []
+    for tensor, each in zip(tensors, inputs, strict=True):
+        planes = np.ascontiguousarray(tensor.transpose(0, 3, 1, 2), np.float32)
+        planes /= np.array(each["deviation"], np.float32)[:, None, None]
+        level, contrast = planes.mean((2, 3)), planes.std((2, 3)) + FLOOR
+        steps = [np.abs(np.diff(planes, axis=axis)).mean((2, 3)) for axis in (2, 3)]
+        shapes = planes / contrast[..., None, None]
+        unlikeness = (shapes - np.roll(shapes, 1, axis=1)).std((2, 3))
+        features += [level, *np.log([contrast, sum(steps) + FLOOR, unlikeness + FLOOR])]
+    return np.concatenate(features, axis=1, dtype=np.float64)
+
+
+def _estimate(features: Array, labels: Array) -> tuple[Array, Array]:
+    """Each class's centre, and the matrix that whitens the scatter about the centres."""
+    present, numbers = np.unique(labels, return_inverse=True)
+    centres = np.stack([features[labels == label].mean(0) for label in present])
+    scatter = features - centres[numbers]
+    covariance = scatter.T @ scatter / len(scatter)
+    covariance += np.diag(RIDGE * features.var(0) + 1e-9)
+    return centres, np.linalg.cholesky(np.linalg.inv(covariance))
+
+
+def _distances(features: Array, centres: Array, whitening: Array) -> Array:
+    each = [np.linalg.norm((features - centre) @ whitening, axis=1) for centre in centres]
+    return np.asarray(np.min(each, axis=0))
+
+
+def fit_familiarity(features: Array, labels: Array, groups: Array) -> Familiarity:
+    """The threshold comes from distances of groups held out in turn, as new tiles will be."""
+    folds = np.unique(groups, return_inverse=True)[1] % FOLDS
+    if not folds.any():
+        folds = np.arange(len(groups)) % FOLDS
+    held_out = [
+        _distances(
+            features[folds == fold], *_estimate(features[folds != fold], labels[folds != fold])
+        )
+        for fold in np.unique(folds)
+    ]
+    centres, whitening = _estimate(features, labels)
+    threshold = MARGIN * float(np.quantile(np.concatenate(held_out), QUANTILE))
+    return Familiarity(centres=centres.tolist(), whitening=whitening.tolist(), threshold=threshold)
+
+
+def is_unfamiliar(features: Array, known: Familiarity) -> NDArray[np.bool_]:
+    distances = _distances(features, np.array(known["centres"]), np.array(known["whitening"]))
+    return distances > known["threshold"]

@@ -1,0 +1,84 @@
+"""A Keras model with its input statistics: stored tensors in, scores out."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.params import Recipe
+from train.engine.backend import start
+from train.models import architecture
+
+BLOCK = 512  # Rows read at a time.
+
+
+class Input(TypedDict):
+    shape: list[int]
+    mean: list[float]
+    deviation: list[float]
+
+
+def in_blocks(rows: NDArray[np.intp], size: int = BLOCK) -> Iterator[NDArray[np.intp]]:
+    return (rows[first : first + size] for first in range(0, len(rows), size))
+
+
+def describe_input(array: NDArray[Any], rows: NDArray[np.intp]) -> Input:
+    """Each channel's mean and standard deviation over `rows` of a (tile, y, x, channel) array."""
+    sums = np.zeros((2, array.shape[-1]))
+    for block in in_blocks(rows):
+        values = array[block].reshape(-1, array.shape[-1]).astype(np.float64)
+        sums += np.einsum("pc->c", values), np.einsum("pc,pc->c", values, values)
+    mean, square = sums / (len(rows) * array.shape[1] * array.shape[2])
+    deviation = np.sqrt(np.maximum(square - mean**2, 0))
+    deviation[deviation < 1e-5] = 1
+    return Input(shape=list(array.shape[1:]), mean=mean.tolist(), deviation=deviation.tolist())
+
+
+class Network:
+    def __init__(
+        self, recipe: Recipe, inputs: list[Input], classes: int, policy: str = "float32"
+    ) -> None:
+        backend, device = start()
+        import keras  # Only once `start` has configured it.
+
+        self.inputs, self.architecture = inputs, architecture(recipe)
+        self.batch_size = 256 if device.gpu_memory else 16  # A CPU is best within its cache.
+        keras.utils.set_random_seed(recipe.seed)
+        before = keras.config.dtype_policy()
+        keras.config.set_dtype_policy(policy)
+        try:
+            shapes = [tuple(each["shape"]) for each in inputs]
+            self.model = self.architecture.build(shapes, classes, recipe)
+        finally:
+            keras.config.set_dtype_policy(before)
+        self._forward = backend.compile_forward(self.model, self.standardise)
+
+    def standardise(self, tensors: Sequence[Any]) -> list[Any]:
+        from keras import ops
+
+        return [
+            (ops.cast(tensor, "float32") - np.array(each["mean"], np.float32))
+            / np.array(each["deviation"], np.float32)
+            for tensor, each in zip(tensors, self.inputs, strict=True)
+        ]
+
+    def scores(
+        self, arrays: Sequence[NDArray[Any]], rows: NDArray[np.intp] | None = None
+    ) -> NDArray[np.float64]:
+        """The model's output for `rows` of stored tensors, or for all of them."""
+        found = []
+        for block in in_blocks(
+            np.arange(len(arrays[0])) if rows is None else rows, self.batch_size
+        ):
+            padded = np.resize(block, self.batch_size)  # One shape, so one compilation.
+            found.append(
+                np.asarray(self._forward([array[padded] for array in arrays]))[: len(block)]
+            )
+        return np.concatenate(found, dtype=np.float64)
+
+    def weights(self) -> dict[str, NDArray[Any]]:
+        return {weight.path: weight.numpy() for weight in self.model.weights}
+
+    def set_weights(self, weights: dict[str, NDArray[Any]]) -> None:
+        self.model.set_weights([weights[weight.path] for weight in self.model.weights])

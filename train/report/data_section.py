@@ -1,0 +1,113 @@
+"""The report's account of the data: counts, copies, and what each transform does to a tile."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import NDArray
+from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE
+
+from pipeline import paths
+from pipeline.previews import previews
+from pipeline.tables import read_rows
+from pipeline.transforms.enhance import enhance_steps
+from train.dataset import SUBSETS, Dataset
+from train.report.drawing import add_legend, chart, new_axes, picture
+
+Array = NDArray[Any]
+Load = Callable[[str], Array]
+
+EMBEDDED_TILES = 500
+COPY_EXAMPLES = 4
+
+
+@chart
+def histogram_chart(pixels: Array) -> Axes:
+    axes = new_axes("Level", "Pixels", (3.4, 1.8))
+    for channel, colour in enumerate(("#d62728", "#2ca02c", "#1f77b4")):
+        axes.stairs(*np.histogram(pixels[..., channel], 64, (0, 256)), color=colour)
+    axes.set_yticks([])
+    return axes
+
+
+@chart
+def embedding_chart(tensors: list[Array], labels: Array, classes: list[str]) -> Axes:
+    """t-SNE of the leading principal components, with each store weighing alike."""
+    rows = [tensor.reshape(len(tensor), -1).astype(np.float32) for tensor in tensors]
+    vectors = np.hstack([(each - each.mean(0)) / (each.std() or 1) for each in rows])
+    axes = new_axes("", "")
+    axes.set(xticks=[], yticks=[])
+    if len(labels) > 3 and vectors.any():
+        leading = PCA(min(30, len(labels) - 1), random_state=0).fit_transform(vectors)
+        perplexity = min(30, (len(labels) - 1) / 3)
+        points = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(leading)
+        dots = [
+            axes.plot(*points[labels == each].T, ".", markersize=4)[0]
+            for each in range(len(classes))
+        ]
+        add_legend(axes, dots, classes)
+    return axes
+
+
+def _counts(dataset: Dataset) -> dict[str, list[tuple[int, int]]]:
+    """Each class's (tiles, groups) in each subset."""
+    cells = list(zip(dataset.labels.tolist(), dataset.subsets.tolist(), strict=True))
+    tiles = Counter(cells)
+    groups = Counter(cell for cell, _ in set(zip(cells, dataset.groups.tolist(), strict=True)))
+    return {
+        name: [(tiles[label, subset], groups[label, subset]) for subset in SUBSETS]
+        for label, name in enumerate(dataset.classes)
+    }
+
+
+def _copies(load: Load) -> dict[str, Any]:
+    fields = defaultdict(list)
+    for tile, field in read_rows(paths.COPIES):
+        fields[field].append(tile)
+    copied = [tiles for tiles in fields.values() if len(tiles) > 1]
+    examples = copied[:: max(1, len(copied) // COPY_EXAMPLES)][:COPY_EXAMPLES]
+    return {
+        "fields": len(fields),
+        "copied_fields": len(copied),
+        "copied_tiles": sum(map(len, copied)),
+        "copies": [[(picture(load(tile)), tile) for tile in tiles[:6]] for tiles in examples],
+    }
+
+
+def data_section(dataset: Dataset, load: Load) -> dict[str, Any]:
+    """What the template needs. `dataset` has all four stores."""
+    stores, in_store = dataset.stores, np.flatnonzero(dataset.labelled)
+    sample = np.random.default_rng(0).permutation(len(dataset.tiles))[:EMBEDDED_TILES]
+    tensors = {name: store.take(in_store[sample]) for name, store in stores.items()}
+    labels, example = dataset.labels[sample], dataset.tiles[sample[0]]
+    parameters = dict(stores["enhanced"].attributes["parameters"])
+    del parameters["size"]
+    tile = load(example)
+    steps = {"original": tile} | enhance_steps(tile, **parameters)
+    return {
+        **_copies(load),
+        "counts": _counts(dataset),
+        "conflicts": dataset.summary["conflicts"],
+        "skipped": [
+            *read_rows(paths.SKIPPED),
+            *((name, "no label or group") for name in dataset.summary["unlabelled"]),
+        ],
+        "example": example,
+        "steps": {name: picture(pixels) for name, pixels in steps.items()},
+        "histograms": {"Before": histogram_chart(tile), "After": histogram_chart(steps["fused"])},
+        "channels": {
+            caption: picture(pixels)
+            for name in ("fft", "dwt")
+            for caption, pixels in previews(name, stores[name], tensors[name][0]).items()
+        },
+        "embedded": len(sample),
+        "embeddings": {
+            "Raw pixels": embedding_chart([tensors["raw"]], labels, dataset.classes),
+            "FFT and DWT": embedding_chart(
+                [tensors["fft"], tensors["dwt"]], labels, dataset.classes
+            ),
+        },
+    }

@@ -1,0 +1,65 @@
+"""Turns charts and tiles into `data:` addresses, so that the page needs no other file."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+from numpy.typing import NDArray
+from PIL import Image
+
+P = ParamSpec("P")
+
+PICTURE_SIZE = 200
+LEGEND_ENTRIES = 12
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#444444", "#882255"]
+STYLE: Any = {
+    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 9,
+    "svg.fonttype": "none",  # The browser draws the text, in any script.
+    "svg.hashsalt": "histocaps",  # The same results give the same bytes.
+    "text.parse_math": False,  # Class names are text, dollar signs included.
+}
+
+
+def _address(kind: str, content: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def picture(pixels: NDArray[Any]) -> str:
+    image, buffer = Image.fromarray(pixels), io.BytesIO()
+    image.thumbnail((PICTURE_SIZE, PICTURE_SIZE))
+    image.save(buffer, "JPEG", quality=90)
+    return _address("jpeg", buffer.getvalue())
+
+
+def new_axes(x: str, y: str, size: tuple[float, float] = (3.4, 2.7)) -> Axes:
+    return Figure(size, layout="constrained").add_subplot(xlabel=x, ylabel=y)
+
+
+def add_legend(axes: Axes, handles: list[Any], names: list[str]) -> None:
+    if 0 < len(names) <= LEGEND_ENTRIES:
+        axes.legend(handles, [name[:24] for name in names], fontsize=8, framealpha=0.7)
+
+
+def chart(draw: Callable[P, Axes]) -> Callable[P, str]:
+    """Runs `draw` in the report's style, and returns its figure as SVG."""
+
+    @wraps(draw)
+    def drawn(*args: P.args, **kwargs: P.kwargs) -> str:
+        buffer = io.BytesIO()
+        with matplotlib.rc_context(STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure: Any = draw(*args, **kwargs).figure
+            figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
+        return _address("svg+xml", buffer.getvalue())
+
+    return drawn

@@ -1,0 +1,1 @@
+"""One module a DVC stage. Each has `run`, which loads, calls and saves."""

@@ -1,0 +1,1 @@
+"""What the `histocaps` command does outside the DVC stages."""

@@ -1,0 +1,119 @@
+"""`histocaps evaluate`: scores a saved model on another labelled cohort."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.console import progress, say
+from pipeline.copies import find_copies, signatures
+from pipeline.errors import InputError, listing
+from pipeline.files import checksum, fingerprint
+from pipeline.inputs.labels import Label, label_tiles, patients_by_pattern
+from pipeline.inputs.source import list_tiles, open_source
+from pipeline.params import Labelling
+from pipeline.splitting import join
+from pipeline.stages import raw
+from pipeline.tables import write_table
+from pipeline.workers import worker_count
+from train.classifier import Classifier, source_tile
+from train.report.model_section import model_section
+from train.report.page import write_page
+from train.results import Predictions, write_results
+from train.use.predict import report_skipped
+
+
+def _renamed(labels: list[Label], names: Mapping[str, str], classes: list[str]) -> list[Label]:
+    present = {each.label for each in labels}
+    if unused := sorted(set(names) - present):
+        raise InputError(f"--map names {unused}, but the cohort's classes are {sorted(present)}.")
+    if unknown := sorted({names.get(name, name) for name in present} - {*classes, ""}):
+        raise InputError(
+            f"the model does not know these classes:{listing(unknown)}\nIt knows {classes}. "
+            "Rename one with --map THEIRS=OURS, or leave it out with --map THEIRS=."
+        )
+    renamed = (each._replace(label=names.get(each.label, each.label)) for each in labels)
+    if kept := [each for each in renamed if each.label]:
+        return kept
+    raise InputError("--map leaves out every class.")
+
+
+def _find_seen(
+    new: NDArray[Any], trained: NDArray[Any] | None
+) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """Each new tile's field of view, and whether the model has seen that field."""
+    if trained is None:
+        return find_copies(new, worker_count()), None
+    fields = find_copies(np.concatenate([trained, new]), worker_count())
+    return fields[len(trained) :], np.isin(fields[len(trained) :], fields[: len(trained)])
+
+
+def _describe(seen: NDArray[np.bool_] | None, correct: NDArray[np.bool_]) -> dict[str, Any]:
+    if seen is None:
+        how = "Copies of the training data were not counted: the model has no signatures.npy."
+        return {"how": how, "kept_apart": "not known", "leak": None}
+    how = f"{seen.sum()} of this cohort's {len(seen)} tiles copy the model's train or val data."
+    if seen.any() and not seen.all():
+        how += f" Accuracy on the others is {correct[~seen].mean():.1%}."
+    return {
+        "how": how,
+        "kept_apart": "nothing" if seen.any() else "fields of view",
+        "leak": float(seen.mean()),
+        "copies": int(seen.sum()),
+    }
+
+
+def evaluate_cohort(
+    classifier: Classifier,
+    path: Path,
+    settings: Labelling,
+    pattern: str | None,
+    names: Mapping[str, str],
+    out: Path,
+) -> None:
+    if out.exists() and any(out.iterdir()) and not (out / "copies.csv").exists():
+        raise InputError(f"{out} holds other files. Give a new folder in --out.")
+    source, table = open_source(path), Path(settings.labels) if settings.labels else None
+    labels, sources = label_tiles([each.name for each in list_tiles(source)[0]], settings, table)
+    by_tile = {each.tile: each for each in _renamed(labels, names, classifier.classes)}
+    named = [{tile: each.patient for tile, each in by_tile.items()}] if sources else []
+    if pattern:
+        named.append(dict(zip(by_tile, patients_by_pattern(list(by_tile), pattern), strict=True)))
+        sources.append("--group-pattern")
+
+    classifier.stages["raw"] = raw.PARAMETERS  # The copy finder needs it, whatever the model does.
+    loaders = {tile: source_tile(source, tile, tile) for tile in by_tile}
+    tiles, blocks, marks = [], [], []
+    with progress("evaluate", len(loaders)) as bar:
+        for block, tensors in classifier.tensors(loaders.values()):
+            tiles += [tile.name for tile in block]
+            blocks.append(classifier.model.probabilities(classifier.inputs(tensors)))
+            marks.append(signatures(tensors["raw"]))
+            bar.update(len(block))
+    report_skipped(classifier, len(loaders))
+
+    fields, seen = _find_seen(np.concatenate(marks), classifier.model.signatures())
+    found = Predictions(
+        tiles,
+        np.array([classifier.classes.index(by_tile[tile].label) for tile in tiles]),
+        np.full(len(tiles), "test"),
+        join(fields.tolist(), *([each[tile].casefold() for tile in tiles] for each in named)),
+        np.concatenate(blocks),
+        named[0] if named else {},
+    )
+    content = [checksum(each.tobytes()) for each in marks]
+    split = _describe(seen, found.probabilities.argmax(axis=1) == found.labels) | {
+        "groups": "fields of view" + "".join(f", and groups from {each}" for each in sources),
+        "group_leak": 0,
+        "synthetic": False,
+        "fingerprint": int(fingerprint(content, tiles, found.labels.tolist()), 16) % 10**9,
+    }
+    copies = [] if seen is None else [[tiles[row]] for row in np.flatnonzero(seen)]
+    write_table(out / "copies.csv", ["tile"], copies)
+    result = write_results(out, found, classifier.model.card, split)
+    name = classifier.model.folder.resolve().name
+    section = model_section(name, out, lambda tile: loaders[tile].load())
+    write_page(out / "index.html", split, [section], None)
+    say(f"{name}: {result}\n{split['how']}\nWrote {out / 'index.html'}.")
