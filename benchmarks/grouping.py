@@ -21,6 +21,9 @@ from sklearn.metrics import fowlkes_mallows_score
 
 from pipeline.copies import find_copies, signatures
 from pipeline.copies.signature import CENTRE, SIZE
+from pipeline.inputs.images import decode
+from pipeline.splitting import leak
+from pipeline.transforms.resize import shrink_tile
 
 TEST_SHARE = 0.2  # A sibling leaks from train and val alike, so their shares do not matter.
 SEEDS = 20
@@ -39,7 +42,9 @@ def main(source: Path, table: Path, workers: int, tenfold: bool) -> None:
     _, firsts, known = np.unique(
         [row["group"] for row in rows], return_index=True, return_inverse=True
     )
-    images = np.stack([thumbnail(source / row["tile"]) for row in rows])
+    images = np.stack(
+        [shrink_tile(decode((source / row["tile"]).read_bytes()), SIZE) for row in rows]
+    )
     signed = signatures(images)
 
     # This runs first, so that the timings below leave out compilation.
@@ -48,20 +53,12 @@ def main(source: Path, table: Path, workers: int, tenfold: bool) -> None:
     click.echo(f"One tile from each of {len(firsts):,} known groups: {joined:.2%} joined")
 
     found = timed(signed, workers)
-    leak = np.mean([leaked_share(found, known, seed) for seed in range(SEEDS)])
-    click.echo(f"Test tiles with a known sibling outside test, {SEEDS} seeds: {leak:.2%}")
+    leaked = np.mean([leaked_share(found, known, seed) for seed in range(SEEDS)])
+    click.echo(f"Test tiles with a known sibling outside test, {SEEDS} seeds: {leaked:.2%}")
     click.echo(f"Fowlkes-Mallows: {fowlkes_mallows_score(known, found):.4f}")
 
     if tenfold:
         timed(np.concatenate([signatures(variant(images, n)) for n in range(10)]), workers)
-
-
-def thumbnail(path: Path) -> NDArray[np.uint8]:
-    """Read a tile as RGB and shrink it by local mean."""
-    image = cv2.imread(str(path))
-    if image is None:
-        raise click.FileError(str(path), "not a readable image")
-    return np.asarray(cv2.resize(image, (SIZE, SIZE), interpolation=cv2.INTER_AREA)[..., ::-1])
 
 
 def timed(signed: NDArray[Any], workers: int) -> NDArray[np.intp]:
@@ -83,8 +80,8 @@ def leaked_share(found: NDArray[np.intp], known: NDArray[np.intp], seed: int) ->
     sizes = np.bincount(found)
     order = np.random.default_rng(seed).permutation(len(sizes))
     count = np.searchsorted(np.cumsum(sizes[order]), TEST_SHARE * len(found)) + 1
-    test = np.isin(found, order[:count])
-    return float(np.isin(known[test], known[~test]).mean())
+    subsets = np.where(np.isin(found, order[:count]), "test", "train")
+    return leak(known.tolist(), subsets.tolist())
 
 
 def variant(images: NDArray[np.uint8], number: int) -> NDArray[np.uint8]:

@@ -7,6 +7,7 @@ small for library calls to pay, and because array expressions are slow to compil
 
 import math
 
+import cv2
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -26,8 +27,8 @@ DAMPING = 1e-3  # Keeps the step finite where the image does not determine it.
 CELL = 5  # Pixels. Wide enough to hold gradients in two directions.
 NOISE_FLOOR = 0.25  # A squared slope in grey levels a pixel, of the order of rounding and JPEG.
 
-# On LC25000, copies have a correlation above 0.9 and evidence above 7. Unrelated neighbours have
-# a correlation below 0.6 and evidence below 1.
+# On LC25000, nearly all copies have a correlation above 0.9 and evidence above 7. Unrelated
+# neighbours have a correlation below 0.6 and evidence below 1.5.
 MIN_CORRELATION = 0.75
 MIN_EVIDENCE = 3.0
 
@@ -37,8 +38,8 @@ MIN_OVERLAP = 0.45
 
 def same_field(grey: NDArray[np.uint8], first: Placement, second: Placement) -> bool:
     """Whether two of the thumbnails (n, 50, 50) agree, once aligned from a patch they may share."""
-    fixed, moving = sorted((first, second), key=lambda place: abs(np.linalg.det(place.frame)))
-    warp = (moving.frame @ np.linalg.inv(fixed.frame))[:2]
+    fixed, moving = sorted((first, second), key=lambda place: abs(cv2.determinant(place.frame)))
+    warp = (moving.frame @ cv2.invert(fixed.frame)[1])[:2]
     correlation, evidence, overlap = _compare(grey[moving.tile], grey[fixed.tile], warp)
     return bool(
         correlation >= MIN_CORRELATION and evidence >= MIN_EVIDENCE and overlap >= MIN_OVERLAP
@@ -83,13 +84,13 @@ def _blur(grey: NDArray[np.uint8], sigma_x: float, sigma_y: float) -> Image:
         for shift in range(-reach, reach + 1):
             weight = np.float32(math.exp(-0.5 * (shift / sigma) ** 2) / total)
             for y in range(SIZE):
-                row = min(max(y + shift, 0), SIZE - 1)
+                row = image[min(max(y + shift, 0), SIZE - 1)]
                 for x in range(SIZE):
-                    blurred[y, x] += weight * image[row, x]
+                    blurred[y, x] += weight * row[x]
     return blurred
 
 
-@njit(nogil=True)
+@njit(nogil=True, forceinline=True)
 def _sample(image: Image, warp: Matrix, x: int, y: int) -> tuple[float, float, float]:
     """The bilinear value and x and y slopes at a warped pixel, or NaN outside the image."""
     u = warp[0, 0] * (x - CENTRE) + warp[0, 1] * (y - CENTRE) + warp[0, 2] + CENTRE
@@ -108,18 +109,36 @@ def _sample(image: Image, warp: Matrix, x: int, y: int) -> tuple[float, float, f
 @njit(nogil=True)
 def _improve(warp: Matrix, source: Image, target: Image) -> None:
     """Take one Lucas-Kanade step in place: solve `J'J step = J'(target - warped source)`."""
-    system = np.zeros((UNKNOWNS, UNKNOWNS + 1))
+    # The columns of J and then the residual, each as a row so that their products vectorise.
+    terms = np.empty((UNKNOWNS + 1, SIZE * SIZE), np.float32)
+    count = 0
     for y in range(1, SIZE - 1, STRIDE):
         for x in range(1, SIZE - 1, STRIDE):
             value, du, dv = _sample(source, warp, x, y)
             if math.isnan(value):
                 continue
-            dx, dy = x - CENTRE, y - CENTRE
-            terms = (du * dx, du * dy, du, dv * dx, dv * dy, dv, 1.0, target[y, x] - value)
-            for i in range(UNKNOWNS):
-                for j in range(UNKNOWNS + 1):
-                    system[i, j] += terms[i] * terms[j]
+            for row, slope in ((0, du), (3, dv)):
+                terms[row, count] = slope * (x - CENTRE)
+                terms[row + 1, count] = slope * (y - CENTRE)
+                terms[row + 2, count] = slope
+            terms[UNKNOWNS - 1, count] = 1
+            terms[UNKNOWNS, count] = target[y, x] - value
+            count += 1
+    system = _least_squares(terms, count)
+    for i in range(warp.size):
+        warp[i // 3, i % 3] += system[i, UNKNOWNS] / system[i, i]
+
+
+@njit(nogil=True, fastmath=True)
+def _least_squares(terms: NDArray[np.float32], count: int) -> Matrix:
+    """Form the damped normal equations from `count` samples, and reduce them to a diagonal."""
+    system = np.empty((UNKNOWNS + 1, UNKNOWNS + 1))
     for i in range(UNKNOWNS):
+        for j in range(i, UNKNOWNS + 1):
+            total = np.float32(0)
+            for sample in range(count):
+                total += terms[i, sample] * terms[j, sample]
+            system[i, j] = system[j, i] = total
         system[i, i] += DAMPING * (1 + system[i, i])
     for pivot in range(UNKNOWNS):  # Gauss-Jordan; the matrix is positive definite.
         for i in range(UNKNOWNS):
@@ -127,8 +146,7 @@ def _improve(warp: Matrix, source: Image, target: Image) -> None:
                 factor = system[i, pivot] / system[pivot, pivot]
                 for j in range(UNKNOWNS + 1):
                     system[i, j] -= factor * system[pivot, j]
-    for i in range(warp.size):
-        warp[i // 3, i % 3] += system[i, UNKNOWNS] / system[i, i]
+    return system
 
 
 @njit(nogil=True)
@@ -175,7 +193,7 @@ def _agreement(warp: Matrix, source: Image, target: Image) -> tuple[float, float
     return correlation, evidence, shared * magnification / (SIZE - 1) ** 2
 
 
-@njit(nogil=True)
+@njit(nogil=True, forceinline=True)
 def _gradient(image: Image, x: int, y: int) -> tuple[float, float]:
     """The x and y slopes at the corner that four pixels share."""
     falling = image[y + 1, x + 1] - image[y, x]

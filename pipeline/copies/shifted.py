@@ -18,12 +18,12 @@ TILES_PER_GROUP = 2  # The widest tile is only estimated, so the runner-up comes
 KEYPOINTS = 32  # Per tile. Tiles that share half their area have several of these in common.
 CONTRAST_THRESHOLD = 0.01  # A quarter of OpenCV's default, which pale tissue does not reach.
 
-# Squared distance between unit descriptors. The best keypoints of two shots are five times nearer.
+# Squared distance between unit descriptors. Pairs further apart are nearly all chance.
 MAX_DISTANCE = 0.03
 
 
 def representatives(grey: NDArray[np.uint8], groups: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Choose the least cropped tiles of each group that has more than one.
+    """Choose the least cropped tiles of each group, but never more than half of it.
 
     A wider crop packs more tissue into the thumbnail, so more of its contrast lies between
     neighbouring pixels. Lone tiles are left out: keypoints cost more than all the rest, and it is
@@ -34,7 +34,7 @@ def representatives(grey: NDArray[np.uint8], groups: NDArray[np.intp]) -> NDArra
     fineness = np.array([_fineness(grey[tile]) for tile in tiles])
     tiles = tiles[np.lexsort((-fineness, groups[tiles]))]
     rank = np.arange(len(tiles)) - np.searchsorted(groups[tiles], groups[tiles])
-    return tiles[rank < TILES_PER_GROUP]
+    return tiles[rank < np.minimum(sizes[groups[tiles]] // 2, TILES_PER_GROUP)]
 
 
 def describe(signatures: NDArray[Any], tiles: NDArray[np.intp]) -> Patches:

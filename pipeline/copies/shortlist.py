@@ -48,7 +48,10 @@ def _leaves(points: NDArray[np.float32], rng: np.random.Generator) -> Iterator[N
         sample -= sample.mean(axis=0)
         direction = sample.T @ (sample @ sample[0])  # One step of power iteration.
         half = len(rows) // 2
-        order = np.argpartition(points.take(rows, axis=0) @ direction, half)
+        # In pieces, which stay in cache and do not copy the whole table.
+        pieces = np.array_split(rows, len(rows) // LEAF_SIZE)
+        along = np.concatenate([points.take(piece, axis=0) @ direction for piece in pieces])
+        order = np.argpartition(along, half)
         pending += [rows[order[:half]], rows[order[half:]]]
 
 
