@@ -63,6 +63,7 @@ def write_shard(path: Path, shard: int, rows: NDArray[Any]) -> str:
     image = zarr.open_array(path / "image", mode="r+").with_config({"write_empty_chunks": True})
     assert image.shards
     start = shard * image.shards[0]
+    (path / shard_file(shard)).unlink(missing_ok=True)  # Zarr would merge into a torn one.
     image[start : start + len(rows)] = rows
     return checksum((path / shard_file(shard)).read_bytes())
 

@@ -24,6 +24,8 @@ from train.report.page import write_page
 from train.results import Predictions, write_results
 from train.use.predict import report_skipped
 
+COPIES = "training_copies.csv"  # Also marks a folder as one that may be written again.
+
 
 def _renamed(labels: list[Label], names: Mapping[str, str], classes: list[str]) -> list[Label]:
     present = {each.label for each in labels}
@@ -73,7 +75,7 @@ def evaluate_cohort(
     names: Mapping[str, str],
     out: Path,
 ) -> None:
-    if out.exists() and any(out.iterdir()) and not (out / "copies.csv").exists():
+    if out.exists() and any(out.iterdir()) and not (out / COPIES).exists():
         raise InputError(f"{out} holds other files. Give a new folder in --out.")
     source, table = open_source(path), Path(settings.labels) if settings.labels else None
     labels, sources = label_tiles([each.name for each in list_tiles(source)[0]], settings, table)
@@ -111,7 +113,7 @@ def evaluate_cohort(
         "fingerprint": int(fingerprint(content, tiles, found.labels.tolist()), 16) % 10**9,
     }
     copies = [] if seen is None else [[tiles[row]] for row in np.flatnonzero(seen)]
-    write_table(out / "copies.csv", ["tile"], copies)
+    write_table(out / COPIES, ["tile"], copies)
     result = write_results(out, found, classifier.model.card, split)
     name = classifier.model.folder.resolve().name
     section = model_section(name, out, lambda tile: loaders[tile].load())

@@ -1,0 +1,51 @@
+import pytest
+
+from pipeline.params import load_params
+from tests.support import ROOT, run, set_params
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "shown", "allowed"),
+    [
+        ("loss.m1_plus", 1.5, "1.5", "from 0 to 1"),
+        ("loss.m1_plus", 0.05, "0.05", "above loss.m1_minus"),
+        ("loss.m1_pluss", 0.9, "0.9", "m1_plus"),
+        ("enhance.gamma", "two", '"two"', "from 0.1 to 5"),
+        ("enhance.gamma", float("nan"), "NaN", "from 0.1 to 5"),
+        ("enhance.levels", 2.5, "2.5", "whole number"),
+        ("enhance.levels", True, "true", "whole number"),
+        ("enhance", 3, "3", "a section"),
+        ("enhanse", 3, "3", "enhance"),
+        ("features.wavelet", "hair", '"hair"', "haar"),
+        ("features.channels", ["red", "red"], '["red", "red"]', "each once"),
+        ("split.by", "patient", '"patient"', "group or tile or folder"),
+        ("split.val", 0.85, "0.85", "at most 0.75"),
+        ("split.group_pattern", "(", '"("', "regular expression"),
+        ("data.label_level", 0, "0", "folder level"),
+        ("models.cnn.epochs", 0, "0", "from 1 to"),
+        ("models.cnn.jitter", 0.1, "0.1", "dropout"),
+        ("models.cnn.architecture", "os", '"os"', "capsnet or cnn"),
+        ("models.capsnet.stores", ["enhanced", "raw"], '["enhanced", "raw"]', "[raw, enhanced]"),
+        ("cv.models", ["resnet"], '["resnet"]', "capsnet, cnn"),
+    ],
+)
+def test_a_bad_parameter_stops_the_scan_with_one_line(workspace, key, value, shown, allowed):
+    set_params(workspace, {key: value})
+    (line,) = run(workspace, "pipeline", "scan", fails=True).splitlines()
+    assert f"{key} is {shown}; allowed: " in line
+    assert allowed in line.partition("allowed")[2]
+    assert not (workspace / "data").exists()
+
+
+def test_numbers_are_read_as_dvc_writes_them(tmp_path):
+    text = (
+        (ROOT / "params.yaml").read_text().replace("learning_rate: 0.001", "learning_rate: 1e-05")
+    )
+    (tmp_path / "params.yaml").write_text(text)
+    assert load_params(tmp_path / "params.yaml").models["cnn"].learning_rate == 0.00001
+
+
+def test_broken_or_absent_yaml_gets_a_message(tmp_path):
+    assert "workspace" in run(tmp_path, "pipeline", "scan", fails=True)
+    (tmp_path / "params.yaml").write_text("data: [")
+    assert "not valid YAML" in run(tmp_path, "pipeline", "scan", fails=True)

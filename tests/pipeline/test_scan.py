@@ -1,0 +1,102 @@
+import json
+import os
+import shutil
+import zipfile
+
+import pytest
+
+from pipeline.inputs import source, survey
+from tests.support import contents, encoded, noise, put, rows, run, set_params, stages
+
+
+@pytest.fixture
+def tiles(workspace):
+    for number, name in enumerate(["a b/x.png", "a b/Y.PNG", "é'\"$c/x.png"]):
+        put(workspace / "tiles" / name, noise(number))
+    return workspace / "tiles"
+
+
+def scanned(workspace):
+    stages(workspace, "scan")
+    return {name: text for name, text in contents(workspace / "data").items() if "/" not in name}
+
+
+def test_clutter_is_ignored_and_nothing_depends_on_place(workspace, tiles, monkeypatch):
+    clean = scanned(workspace)
+    assert len(rows(workspace / "data/files.csv")) == 3
+    for name in (".DS_Store", "__MACOSX/a b/x.png", "a b/._x.png", "a b/Thumbs.db", "notes.txt"):
+        put(tiles / name, b"clutter")
+    put(tiles / ".ipynb_checkpoints/x.png", noise(9))
+    before = contents(tiles)
+    shutil.make_archive(workspace / "my tiles", "zip", tiles)
+    (tiles / "a b/loop").symlink_to(tiles)
+    (workspace / "link").symlink_to(tiles)
+    monkeypatch.setenv("HOME", str(workspace))
+    for place in ("tiles", "my tiles.zip", "~/link", str(tiles)):
+        set_params(workspace, {"data.source": place})
+        assert scanned(workspace) == clean
+    assert contents(tiles) == before
+
+
+def test_checksums_are_remembered_until_a_file_changes(workspace, tiles, monkeypatch):
+    monkeypatch.setattr(survey, "SETTLED", 0)
+    first, opened = scanned(workspace), []
+    monkeypatch.setattr(survey, "read", lambda *args: opened.append(args[1]) or source.read(*args))
+    assert scanned(workspace) == first
+    assert not opened
+    status = (tiles / "a b/x.png").stat()
+    put(tiles / "a b/x.png", noise(7))
+    os.utime(tiles / "a b/x.png", ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert scanned(workspace)["files.csv"] != first["files.csv"]
+    assert opened == ["a b/x.png"]
+
+
+def test_the_working_size_is_the_smallest_of_the_classes_commonest(workspace):
+    sizes = {"a": [(40, 40), (40, 40), (8, 8)], "b": [(20, 30), (20, 30), (90, 90)]}
+    for label, each in sizes.items():
+        for number, size in enumerate(each):
+            put(workspace / f"tiles/{label}/{number}.png", noise(number, *size))
+    assert json.loads(scanned(workspace)["working_size.json"]) == [20, 30]
+
+
+@pytest.mark.parametrize("name", ["../out.png", "/abs.png", "a/../../out.png", "..\\out.png"])
+def test_a_zip_member_outside_the_zip_is_refused(workspace, name):
+    with zipfile.ZipFile(workspace / "t.zip", "w") as archive:
+        archive.writestr(name, encoded(noise(0)))
+    set_params(workspace, {"data.source": "t.zip"})
+    assert "outside itself" in run(workspace, "pipeline", "scan", fails=True)
+
+
+def test_a_member_that_unpacks_too_far_is_refused(workspace, monkeypatch):
+    monkeypatch.setattr(source, "MAX_FILE_BYTES", 2**20)
+    with zipfile.ZipFile(workspace / "t.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a/big.png", bytes(2**21))
+    set_params(workspace, {"data.source": "t.zip"})
+    assert "a/big.png: 2 MB, over the limit" in run(workspace, "pipeline", "scan", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("files", "place", "message"),
+    [
+        ([], "tiles", "does not exist"),
+        (["tiles/notes.txt"], "tiles", "holds no JPEG"),
+        (["t.zip"], "t.zip", "not a folder or a whole zip"),
+        (["tiles/x.png", "tiles/y.png"], "tiles", "no tile has a label"),
+        (["tiles/a/x.png"], "tiles", "two or more"),
+        (["tiles/a/x.png", "tiles/b/slide.svs"], "tiles", "Cut it into tiles"),
+    ],
+)
+def test_an_unusable_source_says_why(workspace, files, place, message):
+    for name in files:
+        put(workspace / name, noise(0))
+    set_params(workspace, {"data.source": place})
+    assert message in run(workspace, "pipeline", "scan", fails=True)
+
+
+def test_the_demo_has_five_classes_and_its_copies_are_found(tmp_path):
+    set_params(tmp_path, {})
+    assert "synthetic" in stages(tmp_path, "scan", "raw", "group", "split")
+    split = rows(tmp_path / "data/split.csv")
+    pairs = {(row["tile"].partition("_copy")[0], row["group"]) for row in split}
+    assert len({row["label"] for row in split}) == 5
+    assert len(pairs) == len({field for field, _ in pairs}) == len({group for _, group in pairs})

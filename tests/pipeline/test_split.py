@@ -1,0 +1,126 @@
+import json
+from collections import Counter, defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.errors import InputError
+from pipeline.splitting import join, share_out
+from tests.support import put, rows, run, set_params, stages, tissue, write_tiles
+
+SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
+
+
+def kept_whole(groups, subsets):
+    return len(set(zip(groups, subsets, strict=True))) == len(set(groups))
+
+
+@given(st.integers(0, 999), st.integers(3, 150), st.booleans())
+def test_groups_stay_whole_and_classes_keep_their_shares(seed, count, spanning):
+    random = np.random.default_rng(seed)
+    tiles = [
+        (group if spanning else group * 3 + label, "abc"[label])
+        for label in range(3)
+        for group in range(count)
+        for _ in range(random.integers(1, 9))
+    ]
+    groups, labels = zip(*tiles, strict=True)
+    subsets = share_out(groups, labels, SHARES, seed)
+    assert kept_whole(groups, subsets)
+    cells = Counter(zip(labels, subsets, strict=True))
+    assert len(cells) == 9
+    for (label, subset), size in cells.items():
+        assert abs(size - SHARES[subset] * labels.count(label)) <= 16
+    backwards = share_out(groups[::-1], labels[::-1], SHARES, seed)
+    assert backwards[::-1] == subsets
+
+
+def test_the_seed_changes_the_split():
+    splits = {tuple(share_out(range(40), "ab" * 20, SHARES, seed)) for seed in range(5)}
+    assert len(splits) == 5
+
+
+def test_too_few_groups_names_the_class():
+    with pytest.raises(InputError, match=r"(?s)too few groups.*rare: 2"):
+        share_out([0, 1, 2, 3, 4, 4], ["a"] * 3 + ["rare"] * 3, SHARES, 0)
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1, max_size=15))
+def test_join_is_the_transitive_closure(pairs):
+    linked = np.array([[a == c or b == d for a, b in pairs] for c, d in pairs])
+    joined = join(*zip(*pairs, strict=True))
+    assert (np.linalg.matrix_power(linked, len(pairs)) == (joined[:, None] == joined)).all()
+
+
+def split(workspace, changes=None):
+    set_params(workspace, changes or {})
+    output = stages(workspace, "scan", "raw", "group", "split")
+    summary = json.loads((workspace / "data/split.json").read_text())
+    return (
+        {row["tile"]: row["subset"] for row in rows(workspace / "data/split.csv")},
+        summary,
+        output,
+    )
+
+
+def test_copies_stay_together_unless_the_split_is_by_tile(built):
+    subsets, summary, _ = split(built)
+    assert kept_whole([tile[:-6] for tile in subsets], subsets.values())
+    assert (summary["kept_apart"], summary["leak"]) == ("fields of view", 0)
+
+    subsets, by_tile, _ = split(built, {"split.by": "tile"})
+    seen = {tile[:-6] for tile, subset in subsets.items() if subset != "test"}
+    leaked = [tile[:-6] in seen for tile, subset in subsets.items() if subset == "test"]
+    assert by_tile["leak"] == np.mean(leaked) > 0
+    assert by_tile["kept_apart"] == "tiles"
+    assert by_tile["fingerprint"] != summary["fingerprint"]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"data.label_level": 2},
+        {"data.label_level": 2, "data.group_level": "none", "split.group_pattern": "^p(.)"},
+    ],
+)
+def test_patients_who_span_classes_stay_whole(workspace, changes):
+    write_tiles(workspace / "tiles", name="p{field}/{kind}/{copy}.png")
+    subsets, summary, _ = split(workspace, changes)
+    assert kept_whole([tile[:2] for tile in subsets], subsets.values())
+    assert summary["kept_apart"].startswith("fields of view, and groups from")
+
+
+def test_a_clean_source_split_is_kept_and_a_leaking_one_is_not(workspace):
+    write_tiles(workspace / "tiles/train", range(6))
+    write_tiles(workspace / "tiles/test", range(6, 8))
+    subsets, _, _ = split(workspace)
+    places = defaultdict(set)
+    for tile, subset in subsets.items():
+        places[tile.partition("/")[0]].add(subset)
+    assert places == {"train": {"train", "val"}, "test": {"test"}}
+
+    put(workspace / "tiles/test/airy/again.png", tissue("airy", 0)[::-1])
+    subsets, summary, output = split(workspace)
+    assert "1 groups cross the source's own split" in output
+    assert subsets["test/airy/again.png"] == subsets["train/airy/secret0_0.png"]
+    assert summary["leak"] == 0
+
+    subsets, summary, _ = split(workspace, {"split.by": "folder"})
+    assert subsets["test/airy/again.png"] == "test"
+    assert summary["leak"] == pytest.approx(1 / 13)
+
+
+def test_by_folder_needs_such_folders(built):
+    set_params(built, {"split.by": "folder"})
+    assert "train, val or test folders" in run(built, "pipeline", "split", fails=True)
+
+
+def test_copies_with_different_labels_are_reported(built):
+    put(built / "tiles/crowded/stray.png", tissue("airy", 2)[:, ::-1])
+    _, summary, output = split(built)
+    assert summary["conflicts"] == [
+        [["airy/secret2_0.png", "airy"], ["crowded/stray.png", "crowded"]]
+    ]
+    assert "different labels" in output

@@ -1,0 +1,140 @@
+"""Small workspaces, and ways to run commands in them as a user would."""
+
+import csv
+import io
+import os
+import subprocess
+import sys
+import time
+from contextlib import chdir
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from click.testing import CliRunner
+from PIL import Image
+from ruamel.yaml import YAML
+
+from pipeline import demo
+from train.cli import main
+
+ROOT = Path(__file__).parent.parent
+CLASSES = ("airy", "crowded", "fibrous")
+TINY = {
+    "data.source": "tiles",
+    "split.val": 0.15,
+    "features.size": 32,
+    "models.capsnet.epochs": 10,
+    "models.capsnet.filters": 8,
+    "models.capsnet.batch_size": 8,
+    "models.capsnet.learning_rate": 0.003,
+    "models.cnn.epochs": 6,
+    "models.cnn.filters": 4,
+    "models.cnn.batch_size": 8,
+}
+
+
+@cache
+def tissue(kind, field):
+    random = np.random.default_rng([CLASSES.index(kind), field])
+    drawn = demo.draw_field(random, demo.CLASSES[kind])
+    return np.rint(255 * drawn[40:104, 40:104].clip(0, 1)).astype(np.uint8)
+
+
+def noise(seed, height=16, width=16):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, 3), dtype=np.uint8)
+
+
+def encoded(pixels, kind="PNG", **options):
+    buffer = io.BytesIO()
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def put(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else encoded(content))
+
+
+def write_tiles(folder, fields=range(8), name="{kind}/secret{field}_{copy}.png"):
+    """Two copies of each field, the second turned."""
+    for kind in CLASSES:
+        for field in fields:
+            for copy in (0, 1):
+                path = folder / name.format(kind=kind, field=field, copy=copy)
+                put(path, np.rot90(tissue(kind, field), copy))
+
+
+def set_params(folder, changes):
+    """Edit the folder's params.yaml, starting from the defaults if it has none."""
+    yaml, path = YAML(typ="safe"), folder / "params.yaml"
+    values = yaml.load(path if path.exists() else ROOT / "params.yaml")
+    for dotted, value in changes.items():
+        *sections, key = dotted.split(".")
+        section = values
+        for name in sections:
+            section = section[name]
+        section[key] = value
+    folder.mkdir(parents=True, exist_ok=True)
+    yaml.dump(values, path)
+
+
+def run(folder, *arguments, fails=False):
+    """Run `histocaps` in this process. A failure must be a message and not a traceback."""
+    with chdir(folder):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert bool(result.exit_code) == fails, result.output
+    return result.output
+
+
+def stages(folder, *names):
+    return "".join(run(folder, "pipeline", name) for name in names)
+
+
+def environment(**extra):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return {**os.environ, "PATH": path, **extra}
+
+
+def spawn(folder, *command, env=None, **options):
+    return subprocess.Popen(
+        list(map(str, command)),
+        cwd=folder,
+        env=environment(**env or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        **options,
+    )
+
+
+def shell(folder, *command, fails=False, **options):
+    """Run a real process."""
+    process = spawn(folder, *command, **options)
+    output = process.communicate(timeout=900)[0]
+    assert bool(process.returncode) == fails, output
+    assert "Traceback" not in output, output
+    return output
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert process.poll() is None, process.communicate()[0]
+        assert time.monotonic() < deadline
+        time.sleep(0.003)
+
+
+def rows(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def probabilities(row):
+    return np.array([float(value) for key, value in row.items() if key.startswith("p_")])
+
+
+def contents(folder):
+    files = filter(Path.is_file, folder.rglob("*"))
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}

@@ -1,0 +1,3 @@
+from train.engine.backend import start
+
+start()
