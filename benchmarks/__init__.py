@@ -1,0 +1,1 @@
+"""Speed, memory and grouping benchmarks. They need Linux and a checkout."""

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from pipeline.inputs.source import TileError, TooLargeError
 
@@ -17,6 +17,10 @@ QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap width and height.
 
 # Pillow warns of odd metadata, which is not read here, and of sizes that are refused below.
 warnings.filterwarnings("ignore", module=r"PIL\.")
+# Faulting in fresh pages for each tile costs twice as much as decoding it. Once glibc has seen a
+# block this large freed, it keeps smaller ones for reuse.
+np.empty(30 * 2**20, np.uint8)
+ImageFile.MAXBLOCK = 2**21  # A 768 px tile then leaves Pillow in one piece.
 
 
 @contextmanager

@@ -1,0 +1,63 @@
+"""Scratch workspaces of linked tiles, and whole processes timed in them."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle, islice
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from tests.support import ROOT, environment, set_params
+
+Row = tuple[str, str]  # What was measured, and the result.
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def measure(folder: Path, *command: str, cores: int | None = None) -> Cost:
+    """The wall time and peak memory of a command that may use only the first `cores`."""
+    allowed = sorted(os.sched_getaffinity(0))[:cores]
+    with tempfile.TemporaryFile("w+") as log:
+        began = time.perf_counter()
+        process = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment(PYTHONPATH=str(ROOT)),
+            stdout=log,
+            stderr=log,
+            preexec_fn=lambda: os.sched_setaffinity(0, allowed),
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - began, status
+        log.seek(0)
+        if status:
+            raise click.ClickException(f"{' '.join(command)} failed:\n{log.read()}")
+        return Cost(seconds, usage.ru_maxrss / 1024, log.read())
+
+
+def python(folder: Path, module: str, *arguments: str, cores: int | None = None) -> Cost:
+    return measure(folder, sys.executable, "-m", module, *arguments, cores=cores)
+
+
+@contextmanager
+def linked_workspace(files: list[Path], count: int) -> Iterator[Path]:
+    """A workspace whose source is `count` links to `files`, in two arbitrary classes."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for label in "01":
+            (folder / "tiles" / label).mkdir(parents=True)
+        for number, file in enumerate(islice(cycle(files), count)):
+            label = number % len(files) % 2
+            (folder / f"tiles/{label}/{number:06}{file.suffix}").symlink_to(file.resolve())
+        set_params(folder, {"data.source": "tiles"})
+        yield folder
