@@ -90,7 +90,7 @@ class Job:
             for store, tensor in self.transform(tile, self.parameters).items():
                 blocks[store][row] = tensor
         checksums = {
-            store: stores.write_shard(self.folder / "new" / store, shard, block)
+            store: stores.write_shard(self.folder / store, shard, block)
             for store, block in blocks.items()
         }
         receipt = Receipt(shard=shard, checksums=checksums, failures=failures)
@@ -102,7 +102,7 @@ class Job:
         try:
             receipt: Receipt = read_json(self.folder / f"{shard}.json")
             for store, expected in receipt["checksums"].items():
-                file = self.folder / "new" / store / stores.shard_file(shard)
+                file = self.folder / store / stores.shard_file(shard)
                 if checksum(file.read_bytes()) != expected:
                     return None
         except (FileNotFoundError, InputError):
@@ -134,15 +134,15 @@ def building(
         job = Job(transform, parameters, source, (height, width), folder.absolute(), code)
         examples = job.examples()
         for store, example in examples.items():
-            stores.create(folder / "new" / store, [name for name, _ in tiles], example)
+            stores.create(folder / store, [name for name, _ in tiles], example)
         receipts = _fill_shards(stage, job, tiles)
         failures = {name: why for each in receipts for name, why in each["failures"].items()}
         yield failures
         if not failures:
             for store in examples:
                 checksums = [each["checksums"][store] for each in receipts]
-                stores.seal(folder / "new" / store, attributes, checksums)
-                publish(folder / "new" / store, paths.store_path(store))
+                stores.seal(folder / store, attributes, checksums)
+                publish(folder / store, paths.store_path(store))
 
 
 def _fill_shards(stage: str, job: Job, tiles: list[Tile]) -> list[Receipt]:

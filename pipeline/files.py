@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -80,8 +81,8 @@ def side_folder(name: str, key: str) -> Iterator[Path]:
 
 
 def publish(folder: Path, target: Path) -> None:
-    """Move a finished folder into place. `target` is never seen half written."""
+    """Move a folder out of a side folder, into place. `target` is never seen half written."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    if target.exists():
-        shutil.rmtree(target.rename(folder.parent.with_name("replaced")))
+    if target.exists():  # The side folder takes the old one with it when it goes.
+        target.rename(Path(tempfile.mkdtemp(dir=folder.parent), target.name))
     folder.rename(target)

@@ -130,6 +130,10 @@ def test_no_commit_names_a_tile(project, dvc):
     assert "metrics.json" in history
     assert "named" in shell(folder, "git", "for-each-ref", "refs/exps")
     assert "secret" not in history
+    committed = {path.rpartition("/")[2] for path in re.findall(r"\+\+\+ b/(data/.*)", history)}
+    assert committed == {"metrics.json", "confusion.csv", "curves.csv", "roc.csv"} | (
+        committed & {"cv.json"}
+    )
 
 
 def test_a_git_url_installs_the_same_workspace(checkout, tmp_path):

@@ -13,9 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.copies import signatures
 from pipeline.errors import InputError, listing
 from pipeline.inputs.images import decode
 from pipeline.inputs.source import Folder, Source, TileError, list_tiles, open_source, read
+from pipeline.stages import raw
 from pipeline.transforms.resize import resample
 from pipeline.workers import worker_count
 from train.familiarity import describe, is_unfamiliar
@@ -95,6 +97,7 @@ class Classifier:
             STAGE_OF[store]: self.model.card["preprocessing"][store]
             for store in self.model.recipe.stores
         }
+        self.stages.setdefault("raw", raw.PARAMETERS)  # `unfamiliar` needs the thumbnail.
 
     def predict(self, inputs: Any) -> list[Prediction]:
         """Classify files, folders, zips or uint8 RGB arrays: one, or an iterable of them."""
@@ -157,7 +160,7 @@ class Classifier:
 
     def classify(self, tiles: list[Tile], tensors: Tensors) -> list[Prediction]:
         card, inputs = self.model.card, self.inputs(tensors)
-        flags = is_unfamiliar(describe(inputs, card["inputs"]), card["familiarity"])
+        flags = is_unfamiliar(describe(signatures(tensors["raw"])), card["familiarity"])
         return [
             Prediction(
                 tile=tile.name,

@@ -143,3 +143,7 @@ def evaluate(
         keys = rf"(?<![\w/])(?:data|split)\.({'|'.join(labelling)}|group_pattern)\b"
         message = re.sub(keys, lambda key: "--" + key[1].replace("_", "-"), str(error))
         raise InputError(message) from error
+
+
+if __name__ == "__main__":
+    main()

@@ -3,17 +3,14 @@
 A network's own confidence cannot do this: it is often highest on input that it has never seen.
 """
 
-from collections.abc import Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from train.network import Input
-
 Array = NDArray[Any]
 
-FLOOR = 0.01  # Of a channel's deviation. Keeps the logarithms of flat tiles finite.
+FLOOR = 1.0  # One 8-bit level. Keeps the logarithms of flat tiles finite.
 RIDGE = 1e-3
 FOLDS = 5
 QUANTILE = 0.99
@@ -26,18 +23,17 @@ class Familiarity(TypedDict):
     threshold: float
 
 
-def describe(tensors: Sequence[Array], inputs: Sequence[Input]) -> Array:
-    """(tile, feature): each channel's level, contrast, roughness and likeness to the next."""
-    features = []
-    for tensor, each in zip(tensors, inputs, strict=True):
-        planes = np.ascontiguousarray(tensor.transpose(0, 3, 1, 2), np.float32)
-        planes /= np.array(each["deviation"], np.float32)[:, None, None]
-        level, contrast = planes.mean((2, 3)), planes.std((2, 3)) + FLOOR
-        steps = [np.abs(np.diff(planes, axis=axis)).mean((2, 3)) for axis in (2, 3)]
-        shapes = planes / contrast[..., None, None]
-        unlikeness = (shapes - np.roll(shapes, 1, axis=1)).std((2, 3))
-        features += [level, *np.log([contrast, sum(steps) + FLOOR, unlikeness + FLOOR])]
-    return np.concatenate(features, axis=1, dtype=np.float64)
+def describe(signatures: Array) -> Array:
+    """(tile, feature) from the copy finder's signatures, which every model can have cheaply.
+
+    The features are the mean and spread of each colour and of the differences between colours,
+    and the contrast of the grey thumbnail, overall and between neighbours.
+    """
+    colour, grey = (signatures[name].astype(np.float32) for name in ("colour", "grey"))
+    steps = sum(np.abs(np.diff(grey, axis=axis)).mean((1, 2)) for axis in (1, 2))
+    tints = colour - np.roll(colour, 1, axis=-1)
+    spreads = np.column_stack([colour.std((1, 2)), tints.std((1, 2)), grey.std((1, 2)), steps])
+    return np.hstack([colour.mean((1, 2)), np.log(spreads + FLOOR)], dtype=np.float64)
 
 
 def _estimate(features: Array, labels: Array) -> tuple[Array, Array]:

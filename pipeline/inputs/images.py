@@ -1,6 +1,7 @@
 """From a file's bytes to upright 8-bit RGB."""
 
 import io
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap width and height.
 
 # Pillow warns of odd metadata, which is not read here, and of sizes that are refused below.
 warnings.filterwarnings("ignore", module=r"PIL\.")
+logging.getLogger("PIL").addHandler(logging.NullHandler())
 # Faulting in fresh pages for each tile costs twice as much as decoding it. Once glibc has seen a
 # block this large freed, it keeps smaller ones for reuse.
 np.empty(30 * 2**20, np.uint8)

@@ -69,7 +69,7 @@ def same_stores(one, other):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_stage_resumes_to_the_same_bytes(work, unbroken, how):
     interrupt(work, how)
-    min(work.glob("data/.work/enhance/*/new/enhanced/image/c.*.0")).write_bytes(b"torn")
+    min(work.glob("data/.work/enhance/*/enhanced/image/c.*.0")).write_bytes(b"torn")
     assert "Resuming enhance" in stages(work, "enhance")
     assert same_stores(work, unbroken)
 

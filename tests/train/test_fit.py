@@ -91,6 +91,17 @@ def test_mixed_precision_trains_alike(trained):
     assert after == pytest.approx(before, rel=0.05)
 
 
+@pytest.mark.parametrize("model", ["capsnet", "cnn"])
+def test_tensorflows_gpu_path_compiles_and_trains(trained, monkeypatch, model):
+    before = read(trained, f"models/{model}/model.json")["history"][0]["train_loss"]
+    monkeypatch.setattr("train.engine.on_tensorflow._has_gpu", lambda: True)  # So XLA, on this CPU.
+    changes = {"precision": "bfloat16", "epochs": 1, "schedule": "constant"}
+    set_params(trained, {f"models.{model}.{key}": value for key, value in changes.items()})
+    run(trained, "train", "fit", model)
+    after = read(trained, f"models/{model}/model.json")["history"][0]["train_loss"]
+    assert after == pytest.approx(before, rel=0.2)
+
+
 @both_backends
 def test_interrupted_training_resumes_to_the_same_model(built):
     set_params(built, {"models.cnn.epochs": 40, "models.cnn.patience": None})

@@ -14,10 +14,11 @@ def start() -> Device:
         return Device("CPU (JAX)")
     # float32 must mean float32, for a model to predict alike on every machine.
     jax.config.update("jax_default_matmul_precision", "float32")
+    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
     return Device(
         f"GPU {device.device_kind} (JAX)",
         (device.memory_stats() or {}).get("bytes_limit", 0),
-        str(getattr(device, "compute_capability", "")).partition(".")[0] not in "34567",
+        major.isdecimal() and int(major) >= 8,
     )
 
 

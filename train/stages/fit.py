@@ -33,8 +33,8 @@ def run(name: str, params: Params) -> None:
         if len(val):
             logits = network.architecture.logits(network.scores(arrays, val))
             temperature = fit_temperature(logits, labels[val])
-        blocks = ([array[rows] for array in arrays] for rows in in_blocks(seen))
-        features = np.concatenate([describe(block, network.inputs) for block in blocks])
+        in_store = np.flatnonzero(dataset.labelled)[seen]
+        features = np.concatenate([describe(signatures[rows]) for rows in in_blocks(in_store)])
         attributes = {store: each.attributes for store, each in dataset.stores.items()}
         card = Card(
             classes=dataset.classes,
@@ -51,8 +51,7 @@ def run(name: str, params: Params) -> None:
             synthetic=dataset.summary["synthetic"],
             dataset=dataset.fingerprint,
         )
-        seen_signatures = signatures[np.flatnonzero(dataset.labelled)[seen]]
-        save_model(folder / "new" / name, card, network, seen_signatures)
-        publish(folder / "new" / name, paths.MODELS / name)
+        save_model(folder / "model", card, network, signatures[in_store])
+        publish(folder / "model", paths.MODELS / name)
     why = "the best on validation" if len(val) else "the last; uncalibrated, as there is no val"
     say(f"Saved epoch {fitted.epoch} ({why}) in {paths.MODELS / name}.")

@@ -15,7 +15,6 @@ from pipeline.inputs.labels import Label, label_tiles, patients_by_pattern
 from pipeline.inputs.source import list_tiles, open_source
 from pipeline.params import Labelling
 from pipeline.splitting import join
-from pipeline.stages import raw
 from pipeline.tables import write_table
 from pipeline.workers import worker_count
 from train.classifier import Classifier, source_tile
@@ -85,7 +84,6 @@ def evaluate_cohort(
         named.append(dict(zip(by_tile, patients_by_pattern(list(by_tile), pattern), strict=True)))
         sources.append("--group-pattern")
 
-    classifier.stages["raw"] = raw.PARAMETERS  # The copy finder needs it, whatever the model does.
     loaders = {tile: source_tile(source, tile, tile) for tile in by_tile}
     tiles, blocks, marks = [], [], []
     with progress("evaluate", len(loaders)) as bar:
