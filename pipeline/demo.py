@@ -48,7 +48,7 @@ def _blobs(random: np.random.Generator, count: float, radius: float, elongation:
 
 def draw_field(random: np.random.Generator, tissue: Tissue) -> Array:
     """RGB in [0, 1], from haematoxylin and eosin densities by the Beer-Lambert law."""
-    count, radius, holes, haematoxylin, eosin = random.lognormal(0, [0.2, 0.1, 0.3, 0.12, 0.12])
+    count, radius, holes, haematoxylin, eosin = random.lognormal(0, [0.3, 0.18, 0.45, 0.18, 0.18])
     nuclei = _blobs(random, count * tissue.nuclei, radius * tissue.radius, tissue.elongation)
     solid = 1 - _blobs(random, holes * tissue.holes, tissue.hole_radius, 1.4)
     grain = filters.gaussian(random.normal(0, 1, nuclei.shape), 2.5)
