@@ -54,8 +54,8 @@ def linked_workspace(files: list[Path], count: int) -> Iterator[Path]:
     """A workspace whose source is `count` links to `files`, in two arbitrary classes."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for label in "01":
-            (folder / "tiles" / label).mkdir(parents=True)
+        for label in (0, 1):
+            (folder / f"tiles/{label}").mkdir(parents=True)
         for number, file in enumerate(islice(cycle(files), count)):
             label = number % len(files) % 2
             (folder / f"tiles/{label}/{number:06}{file.suffix}").symlink_to(file.resolve())

@@ -160,7 +160,7 @@ def _fill_shards(stage: str, job: Job, tiles: list[Tile]) -> list[Receipt]:
             bar.update(len(shards[receipt["shard"]]))
 
         todo = [each for each in enumerate(shards) if each[0] not in receipts]
-        run_jobs([partial(job.fill_shard, *each) for each in todo], finished)
+        run_jobs([partial(job.fill_shard, *each) for each in todo], finished, job.examples)
     return [receipts[shard] for shard in range(len(shards))]
 
 

@@ -1,14 +1,20 @@
-"""Runs independent jobs on Dask: on this machine's threads, or on a cluster."""
+"""Runs independent jobs on Dask: on this machine, or on a cluster."""
 
+import operator
 import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from functools import partial
 from typing import Any, TypeVar
 
 from pipeline.errors import InputError
+from pipeline.offload import offloading
 
 T = TypeVar("T")
+
+FEW_JOBS = 20  # Fewer are over before another process could help.
 
 stopping = threading.Event()  # Set when a run fails or is interrupted; long jobs look at it.
 
@@ -24,25 +30,35 @@ def worker_count() -> int:
     return int(cpu_count())
 
 
-def run_jobs(jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]) -> None:
-    """Run every job, and call `finished` here with each result as it arrives."""
+def run_jobs(
+    jobs: Sequence[Callable[[], T]], finished: Callable[[T], None], warm_up: Callable[[], object]
+) -> None:
+    """Run every job, and call `finished` here with each result as it arrives.
+
+    `warm_up` loads what the jobs need into a new process.
+    """
     if address := os.environ.get("HISTOCAPS_SCHEDULER"):
         _on_cluster(address, jobs, finished)
     else:
-        _on_threads(jobs, finished)
+        _locally(jobs, finished, warm_up)
 
 
-def _on_threads(jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]) -> None:
-    # The kernels release the GIL, so threads scale, with no port and no start-up cost.
+def _locally(
+    jobs: Sequence[Callable[[], T]], finished: Callable[[T], None], warm_up: Callable[[], object]
+) -> None:
+    """Dask's threaded scheduler, which opens no port."""
     from dask.callbacks import Callback
     from dask.threaded import get
 
-    graph: Any = {("job", -number): (job,) for number, job in enumerate(jobs)}
+    count = worker_count()
+    processes = min(count, len(jobs)) - 1 if len(jobs) >= FEW_JOBS else 0
     stopping.clear()
     with (
-        ThreadPoolExecutor(worker_count()) as pool,
+        ThreadPoolExecutor(count) as pool,
+        offloading(processes, warm_up) if processes else nullcontext(operator.call) as run,
         Callback(posttask=lambda _key, result, *_: finished(result)),
     ):
+        graph: Any = {("job", -number): (partial(run, job),) for number, job in enumerate(jobs)}
         try:
             get(graph, list(graph), pool=pool)
         except BaseException:

@@ -54,9 +54,9 @@ def part_way(work, env):
 
 
 def interrupt(work, how):
-    process = part_way(work, ONE)
+    process = part_way(work, {"HISTOCAPS_WORKERS": "2"})
     process.send_signal(how)
-    output = process.communicate(timeout=60)[0]
+    output = process.communicate(timeout=60)[0]  # This also waits for any process left behind.
     assert process.returncode
     assert "Traceback" not in output
     assert not (work / "data/stores/enhanced.zarr").exists()
