@@ -29,7 +29,8 @@ TINY = {
     "models.capsnet.batch_size": 8,
     "models.capsnet.learning_rate": 0.003,
     "models.cnn.epochs": 6,
-    "models.cnn.filters": 4,
+    "models.cnn.filters": 16,
+    "models.cnn.learning_rate": 0.003,
     "models.cnn.batch_size": 8,
 }
 

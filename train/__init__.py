@@ -4,4 +4,5 @@ import os
 
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Off by default on AMD, and faster there too.
+# oneDNN is off by default on AMD, and faster there too. Under JAX it would only announce itself.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0" if os.environ["KERAS_BACKEND"] == "jax" else "1")

@@ -44,7 +44,6 @@ class Network:
 
         self.inputs, self.architecture = inputs, architecture(recipe)
         self.batch_size = 256 if device.gpu_memory else 16  # A CPU is best within its cache.
-        keras.utils.set_random_seed(recipe.seed)
         before = keras.config.dtype_policy()
         keras.config.set_dtype_policy(policy)
         try:

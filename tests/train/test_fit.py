@@ -33,6 +33,7 @@ from train.engine.fit import best_epoch, has_stalled
 from train.stages.cv import folds
 
 both_backends = pytest.mark.both_backends
+JAX = {"KERAS_BACKEND": "jax", "TF_ENABLE_ONEDNN_OPTS": "0"}  # Or it would inherit ours.
 
 
 def read(workspace, name):
@@ -41,7 +42,7 @@ def read(workspace, name):
 
 def test_under_jax():
     tests = ("tests/train/test_models.py", "tests/train/test_fit.py", "-m", "both_backends")
-    output = shell(ROOT, sys.executable, "-m", "pytest", "-q", *tests, env={"KERAS_BACKEND": "jax"})
+    output = shell(ROOT, sys.executable, "-m", "pytest", "-q", *tests, env=JAX)
     assert " passed" in output
 
 
@@ -75,10 +76,15 @@ def test_statistics_come_from_training_rows_alone(trained):
 @both_backends
 @pytest.mark.parametrize(("model", "budget"), [("capsnet", 0), ("cnn", 200_000)])
 def test_streaming_gives_the_same_model(trained, monkeypatch, model, budget):
-    before = contents(trained / "data/models")
+    before, card = contents(trained / "data/models"), f"models/{model}/model.json"
+    history = read(trained, card)["history"]
     monkeypatch.setattr(stepper, "CPU_BUDGET", budget)
     assert "streamed" in run(trained, "train", "fit", model)
-    assert contents(trained / "data/models") == before
+    if os.environ["KERAS_BACKEND"] == "tensorflow":
+        assert contents(trained / "data/models") == before
+    # XLA rounds a loop of another length differently.
+    for found, expected in zip(read(trained, card)["history"], history, strict=True):
+        assert found["train_loss"] == pytest.approx(expected["train_loss"], abs=0.005)
 
 
 @both_backends
@@ -92,14 +98,16 @@ def test_mixed_precision_trains_alike(trained):
 
 
 @pytest.mark.parametrize("model", ["capsnet", "cnn"])
-def test_tensorflows_gpu_path_compiles_and_trains(trained, monkeypatch, model):
-    before = read(trained, f"models/{model}/model.json")["history"][0]["train_loss"]
+def test_tensorflows_gpu_path_compiles_and_trains(built, monkeypatch, model):
+    def first_loss(precision):
+        changes = {f"models.{model}.precision": precision, f"models.{model}.epochs": 1}
+        set_params(built, changes | {"models.cnn.dropout": 0})  # XLA draws other random numbers.
+        run(built, "train", "fit", model)
+        return read(built, f"models/{model}/model.json")["history"][0]["train_loss"]
+
+    plain = first_loss("float32")
     monkeypatch.setattr("train.engine.on_tensorflow._has_gpu", lambda: True)  # So XLA, on this CPU.
-    changes = {"precision": "bfloat16", "epochs": 1, "schedule": "constant"}
-    set_params(trained, {f"models.{model}.{key}": value for key, value in changes.items()})
-    run(trained, "train", "fit", model)
-    after = read(trained, f"models/{model}/model.json")["history"][0]["train_loss"]
-    assert after == pytest.approx(before, rel=0.2)
+    assert first_loss("bfloat16") == pytest.approx(plain, rel=0.1)
 
 
 @both_backends

@@ -85,11 +85,14 @@ def fit(
 ) -> Fitted:
     """Fit the model `name` on the rows `train`. Nothing but those and `val` is looked at."""
     _, device = start()
-    from train.engine.stepper import Stepper  # Imports Keras, which must be started first.
+    from keras.utils import set_random_seed  # Only once `start` has configured Keras.
+
+    from train.engine.stepper import Stepper
 
     recipe, classes = params.recipe(name), int(labels.max()) + 1
     mixed = recipe.precision == "bfloat16" or (recipe.precision == "auto" and device.bfloat16)
     inputs = [describe_input(array, train) for array in arrays]
+    set_random_seed(recipe.seed)
     network = Network(recipe, inputs, classes, "mixed_bfloat16" if mixed else "float32")
     loss = network.architecture.loss(params)
     stepper = Stepper(network, recipe, loss, arrays, labels, train)

@@ -57,7 +57,7 @@ def make_optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
 
 class Stepper:
     """Data within the memory budget is uploaded once. Larger data is streamed, a call's batches
-    at a time. The batches are the same either way, and so is the result.
+    at a time. The batches are the same either way.
     """
 
     def __init__(
