@@ -14,7 +14,9 @@ from pipeline.files import replacing
 
 Array = NDArray[np.float64]
 
-FIELDS, COPIES = 18, 3  # For each class, and for each field.
+# For each class, and for each field. Few enough for every epoch of both models to fit in five
+# minutes on two cores.
+FIELDS, COPIES = 18, 2
 CANVAS, TILE = 144, 96
 
 
@@ -48,7 +50,7 @@ def _blobs(random: np.random.Generator, count: float, radius: float, elongation:
 
 def draw_field(random: np.random.Generator, tissue: Tissue) -> Array:
     """RGB in [0, 1], from haematoxylin and eosin densities by the Beer-Lambert law."""
-    count, radius, holes, haematoxylin, eosin = random.lognormal(0, [0.3, 0.18, 0.45, 0.18, 0.18])
+    count, radius, holes, haematoxylin, eosin = random.lognormal(0, [0.25, 0.14, 0.4, 0.15, 0.15])
     nuclei = _blobs(random, count * tissue.nuclei, radius * tissue.radius, tissue.elongation)
     solid = 1 - _blobs(random, holes * tissue.holes, tissue.hole_radius, 1.4)
     grain = filters.gaussian(random.normal(0, 1, nuclei.shape), 2.5)
