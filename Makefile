@@ -22,9 +22,9 @@ lint: .venv/tools-installed
 	touch $@
 
 .venv/tools-installed: .venv/installed
-	$(RUN) python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(RUN) python -m pip install --quiet --constraint constraints.txt --editable '.[backbone,dev]'
 	touch $@
 
 # Needs uv. Run it after a change to the requirements in setup.cfg.
 lock:
-	uv pip compile setup.cfg --extra dev --universal --python-version 3.11 --no-header --no-annotate --quiet --output-file constraints.txt
+	uv pip compile setup.cfg --extra backbone --extra dev --universal --python-version 3.11 --no-header --no-annotate --quiet --output-file constraints.txt

@@ -6,13 +6,20 @@ stages:
     cmd: python -m pipeline scan
     always_changed: true
     params: [data]
-    outs: [data/files.csv, data/labels.csv, data/origin.json, data/working_size.json]
+    outs:
+      - data/files.csv
+      - data/labels.csv
+      - data/origin.json
+      - data/pretrained
+      - data/raw_sizes.json
+      - data/working_size.json
 
   raw:
     desc: Decode every tile, and fix the row order of all stores.
     cmd: python -m pipeline raw
     deps:
       - data/files.csv
+      - data/raw_sizes.json
       - data/working_size.json
       - pipeline/build.py
       - pipeline/inputs/images.py
@@ -66,7 +73,7 @@ stages:
   group:
     desc: Find tiles that show the same field of view.
     cmd: python -m pipeline group
-    deps: [data/stores/raw.zarr, pipeline/copies, pipeline/stages/group.py]
+    deps: [data/stores/raw.zarr/image, data/tiles.csv, pipeline/copies, pipeline/stages/group.py]
     outs: [data/copies.csv, data/signatures.npy]
 
   split:
@@ -83,16 +90,19 @@ stages:
     params: [split]
     outs: [data/split.csv, data/split.json, data/patients.csv]
 
+  # Of a model's first store only `image` is listed, so that an array added to the raw store for
+  # a backbone refits no other model. Its last store is listed whole.
   train:
     foreach: ${models}
     do:
       cmd: python -m train fit ${key}
       deps:
+        - data/pretrained/${key}.json
         - data/signatures.npy
         - data/split.csv
         - data/split.json
-        - data/stores/${item.stores[0]}.zarr
-        - data/stores/${item.stores[1]}.zarr
+        - data/stores/${item.stores[0]}.zarr/image
+        - data/stores/${item.stores[-1]}.zarr
         - train/augment.py
         - train/calibration.py
         - train/dataset.py
@@ -100,6 +110,7 @@ stages:
         - train/familiarity.py
         - train/models/${item.architecture}.py
         - train/network.py
+        - train/pretrained.py
         - train/saved.py
         - train/scoring/confusion.py
         - train/stages/fit.py
@@ -115,16 +126,21 @@ stages:
         - data/patients.csv
         - data/split.csv
         - data/split.json
-        - data/stores/${item.stores[0]}.zarr
-        - data/stores/${item.stores[1]}.zarr
+        - data/stores/${item.stores[0]}.zarr/image
+        - data/stores/${item.stores[-1]}.zarr
+        - pipeline/transforms/shifts.py
         - train/calibration.py
+        - train/classifier.py
         - train/dataset.py
         - train/models/${item.architecture}.py
         - train/network.py
+        - train/pretrained.py
         - train/results.py
+        - train/robustness.py
         - train/saved.py
         - train/scoring
         - train/stages/evaluate.py
+      params: [evaluate]
       # Whatever names a tile or a patient is cached, so it never enters git.
       outs:
         - data/reports/${key}/details.json

@@ -1,5 +1,6 @@
 """Maps a transform over tiles into stores, a shard a job, resuming where it stopped."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -26,7 +27,8 @@ from pipeline.files import (
     write_json,
 )
 from pipeline.inputs.images import decode
-from pipeline.inputs.source import Source, TileError, read
+from pipeline.inputs.reread import read_unchanged
+from pipeline.inputs.source import Source, TileError
 from pipeline.tables import read_rows
 from pipeline.transforms.resize import resample
 from pipeline.workers import run_jobs, stopping
@@ -43,16 +45,8 @@ class Receipt(TypedDict):
     failures: dict[str, str]
 
 
-def read_unchanged(source: Source, name: str, expected: str) -> bytes:
-    try:
-        content = read(source, name)
-    except TileError as error:
-        raise InputError(
-            f"{printable(name)} was scanned but is now unreadable: {error}."
-        ) from error
-    if checksum(content) != expected:
-        raise InputError(f"{printable(name)} changed after the scan. Run `dvc repro` again.")
-    return content
+def _examples(transform: Transform, parameters: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    return transform(np.zeros((16, 16, 3), np.uint8), parameters)
 
 
 @dataclass(frozen=True)
@@ -67,7 +61,7 @@ class Job:
     code: str
 
     def examples(self) -> dict[str, NDArray[Any]]:
-        return self.transform(np.zeros((16, 16, 3), np.uint8), self.parameters)
+        return _examples(self.transform, self.parameters)
 
     def fill_shard(self, shard: int, tiles: list[Tile]) -> Receipt:
         if self.code != code_fingerprint("pipeline"):
@@ -75,8 +69,8 @@ class Job:
         if not self.folder.is_dir():
             raise InputError(f"a Dask worker cannot see {self.folder}. Use shared storage.")
         blocks = {
-            store: np.zeros((len(tiles), *example.shape), example.dtype)
-            for store, example in self.examples().items()
+            tensor: np.zeros((len(tiles), *example.shape), example.dtype)
+            for tensor, example in self.examples().items()
         }
         failures = {}
         for row, (name, expected) in enumerate(tiles):
@@ -87,12 +81,12 @@ class Job:
             except TileError as error:
                 failures[name] = str(error)
                 continue
-            for store, tensor in self.transform(tile, self.parameters).items():
-                blocks[store][row] = tensor
-        checksums = {
-            store: stores.write_shard(self.folder / store, shard, block)
-            for store, block in blocks.items()
-        }
+            for tensor, values in self.transform(tile, self.parameters).items():
+                blocks[tensor][row] = values
+        checksums = {}
+        for tensor, block in blocks.items():
+            store, array = stores.address(tensor)
+            checksums[tensor] = stores.write_shard(self.folder / store, array, shard, block)
         receipt = Receipt(shard=shard, checksums=checksums, failures=failures)
         write_json(self.folder / f"{shard}.json", receipt)
         return receipt
@@ -101,8 +95,9 @@ class Job:
         """An earlier run's receipt, if the shard's files still match it."""
         try:
             receipt: Receipt = read_json(self.folder / f"{shard}.json")
-            for store, expected in receipt["checksums"].items():
-                file = self.folder / store / stores.shard_file(shard)
+            for tensor, expected in receipt["checksums"].items():
+                store, array = stores.address(tensor)
+                file = self.folder / store / stores.shard_file(array, shard)
                 if checksum(file.read_bytes()) != expected:
                     return None
         except (FileNotFoundError, InputError):
@@ -130,17 +125,25 @@ def building(
     }
     code = code_fingerprint("pipeline")
     libraries = [cv2.__version__, *map(version, ("numpy", "scipy", "numba", "pillow", "zarr"))]
-    with side_folder(stage, fingerprint(attributes, code, libraries)) as folder:
+    examples = _examples(transform, parameters)
+    layout: dict[str, dict[str, str]] = defaultdict(dict)  # Each store's arrays, and their tensors.
+    for tensor in examples:
+        store, array = stores.address(tensor)
+        layout[store][array] = tensor
+    with side_folder(stage, fingerprint(attributes, layout, code, libraries)) as folder:
         job = Job(transform, parameters, source, (height, width), folder.absolute(), code)
-        examples = job.examples()
-        for store, example in examples.items():
-            stores.create(folder / store, [name for name, _ in tiles], example)
+        for store, arrays in layout.items():
+            rows = {array: examples[tensor] for array, tensor in arrays.items()}
+            stores.create(folder / store, [name for name, _ in tiles], rows)
         receipts = _fill_shards(stage, job, tiles)
         failures = {name: why for each in receipts for name, why in each["failures"].items()}
         yield failures
         if not failures:
-            for store in examples:
-                checksums = [each["checksums"][store] for each in receipts]
+            for store, arrays in layout.items():
+                checksums = {
+                    array: [each["checksums"][tensor] for each in receipts]
+                    for array, tensor in arrays.items()
+                }
                 stores.seal(folder / store, attributes, checksums)
                 publish(folder / store, paths.store_path(store))
 

@@ -24,6 +24,11 @@ def fingerprint(*parts: object) -> str:
     return checksum(json.dumps(parts, sort_keys=True).encode())
 
 
+def numeric_fingerprint(*parts: object) -> int:
+    """Nine digits of a fingerprint, which `dvc metrics diff` can show."""
+    return int(fingerprint(*parts), 16) % 10**9
+
+
 @cache
 def code_fingerprint(*packages: str) -> str:
     """A checksum of the source files of this project's `packages`."""

@@ -1,4 +1,7 @@
-"""The types and limits of everything in `params.yaml`. Defaults stand in that file only."""
+"""The types and limits of everything in `params.yaml`. Defaults stand in that file only.
+
+A key with a value here may be left out, of that file or of a saved model: its feature is then off.
+"""
 
 import re
 from dataclasses import dataclass
@@ -53,6 +56,8 @@ NAME = Rule(
     "letters, digits and underscores", lambda value: bool(re.fullmatch(r"\w+", value, re.ASCII))
 )
 ARCHITECTURE = one_of(*sorted(file.stem for file in ARCHITECTURES.glob("[!_]*.py")))
+RATE = number(1e-8, 1)
+Jitter = Annotated[float, number(0, 0.5)]
 Margin = Annotated[float, number(0, 1)]
 Weight = Annotated[float, number(0, 10)]
 Seed = Annotated[int, whole(0, 2**31 - 1)]
@@ -117,52 +122,91 @@ class Loss:
     lambda1: Weight
     lambda2: Weight
     lambda3: Weight
+    folds: Annotated[int, whole(1, 3)] = 3
 
-    def folds(self) -> list[tuple[float, float, float]]:
-        """(m+, m-, lambda) of each fold."""
+    def margins(self) -> list[tuple[float, float, float]]:
+        """(m+, m-, lambda) of each fold in use."""
         return [
             (self.m1_plus, self.m1_minus, self.lambda1),
             (self.m2_plus, self.m2_minus, self.lambda2),
             (self.m3_plus, self.m3_minus, self.lambda3),
-        ]
+        ][: self.folds]
 
 
-@dataclass(frozen=True)
+def _views(*counts: int) -> Rule:
+    return Rule(" or ".join(map(str, counts)), lambda value: type(value) is int and value in counts)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     """The keys that every model has."""
 
     architecture: Annotated[str, ARCHITECTURE]
-    stores: Annotated[list[str], some_of(*STORE_NAMES, least=2)]
+    stores: Annotated[list[str], some_of(*STORE_NAMES)]
     uses: Annotated[str, TEXT]
     epochs: Annotated[int, whole(1, 10_000)]
     patience: Annotated[int | None, whole(1, 10_000) | NULL]
     batch_size: Annotated[int, whole(1, 4096)]
     optimizer: Annotated[str, one_of("adam", "rmsprop")]
-    learning_rate: Annotated[float, number(1e-8, 1)]
+    learning_rate: Annotated[float | None, RATE]
     schedule: Annotated[str, one_of("cosine", "constant")]
     augment: Annotated[bool, FLAG]
     precision: Annotated[str, one_of("auto", "float32", "bfloat16")]
     seed: Seed
+    warmup: Annotated[float, number(0, 0.5)] = 0.0
+    balance: Annotated[bool, FLAG] = False
+    average: Annotated[float, number(0, 0.99)] = 0.0
+    views: Annotated[int, _views(1, 2, 4, 8)] = 1
+
+    @property
+    def tensors(self) -> list[str]:
+        """The model's inputs: a store's name for its `image`, or NAME@SIZE for another array."""
+        return self.stores
 
 
 def _exactly(*stores: str) -> Rule:
     return Rule(f"[{', '.join(stores)}]", lambda value: value == list(stores))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CapsnetRecipe(Recipe):
-    stores: Annotated[list[str], _exactly("raw", "enhanced")]
+    stores: Annotated[
+        list[str], _exactly("raw", "enhanced") | _exactly("raw") | _exactly("enhanced")
+    ]
     uses: Annotated[str, one_of("loss")]
-    jitter: Annotated[float, number(0, 0.5)]
+    jitter: Jitter
+    stain: Jitter = 0.0
     filters: Annotated[int, whole(1, 512)]
     routings: Annotated[int, whole(1, 10)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CnnRecipe(Recipe):
     stores: Annotated[list[str], _exactly("fft", "dwt")]
     filters: Annotated[int, whole(1, 512)]
     dropout: Annotated[float, number(0, 0.9)]
+    views: Annotated[int, _views(1, 2, 4)] = 1  # Its stores cannot be turned.
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackboneRecipe(Recipe):
+    stores: Annotated[list[str], _exactly("raw")]
+    uses: Annotated[str, one_of("backbone")]
+    weights: Annotated[str, Rule("a Hugging Face name or a folder, as text", TEXT.accepts)]
+    size: Annotated[int, whole(32, 384)]
+    crop: Annotated[int | None, whole(32, 384) | NULL]
+    learning_rate: Annotated[float | None, RATE | NULL]
+    jitter: Jitter
+    stain: Jitter
+
+    @property
+    def tensors(self) -> list[str]:
+        return [f"raw@{self.size}"]
+
+
+@dataclass(frozen=True)
+class Evaluate:
+    shifts: Annotated[bool, FLAG] = False
 
 
 @dataclass(frozen=True)
@@ -180,6 +224,7 @@ class Params:
     loss: Loss
     models: dict[str, Recipe]
     cv: CrossValidation
+    evaluate: Evaluate
 
     def recipe(self, model: str) -> Recipe:
         one_of(*self.models).check("the model", model)
@@ -189,13 +234,32 @@ class Params:
 def parse_recipe(section: str, values: Any) -> Recipe:
     SECTION.check(section, values)
     ARCHITECTURE.check(f"{section}.architecture", values.get("architecture"))
-    schemas: dict[str, type[Recipe]] = {"capsnet": CapsnetRecipe, "cnn": CnnRecipe}
+    schemas: dict[str, type[Recipe]] = {
+        "capsnet": CapsnetRecipe,
+        "cnn": CnnRecipe,
+        "backbone": BackboneRecipe,
+    }
     return parse(schemas.get(values["architecture"], Recipe), section, values)
+
+
+def _parse_models(entries: dict[str, Any], backbone: Any) -> dict[str, Recipe]:
+    """Each entry's recipe. A backbone's is completed from the section that it uses."""
+    SECTION.check("backbone", backbone)
+    if backbone:  # Checked alone too, so that an error names the key as it was written.
+        entry = {"architecture": "backbone", "stores": ["raw"], "uses": "backbone"}
+        parse(BackboneRecipe, "backbone", backbone | entry)
+    recipes = {}
+    for name, entry in entries.items():
+        SECTION.check(f"models.{name}", entry)
+        shared = backbone if entry.get("architecture") == "backbone" else {}
+        recipes[name] = parse_recipe(f"models.{name}", shared | entry)
+    return recipes
 
 
 def parse_params(values: Any) -> Params:
     SECTION.check("params.yaml", values)
-    check_keys("", values, list(Params.__annotations__))
+    optional = ["extras", "backbone", "evaluate"]
+    check_keys("", values, list(dict.fromkeys([*Params.__annotations__, *optional])), optional)
     SECTION.check("models", values["models"])
     for name in values["models"]:
         NAME.check("a key of models", name)
@@ -205,14 +269,15 @@ def parse_params(values: Any) -> Params:
         parse(Features, "features", values["features"]),
         parse(Split, "split", values["split"]),
         parse(Loss, "loss", values["loss"]),
-        {name: parse_recipe(f"models.{name}", entry) for name, entry in values["models"].items()},
+        _parse_models(values["models"], values.get("backbone", {})),
         parse(CrossValidation, "cv", values["cv"]),
+        parse(Evaluate, "evaluate", values.get("evaluate", {})),
     )
     some_of(*params.models, least=0).check("cv.models", params.cv.models)
     if params.split.val + params.split.test > 0.95:
         room = f"at most {0.95 - params.split.test:g} with split.test at {params.split.test:g}"
         raise refusal("split.val", params.split.val, room)
-    for fold, (plus, minus, _) in enumerate(params.loss.folds(), 1):
+    for fold, (plus, minus, _) in enumerate(params.loss.margins(), 1):
         if plus <= minus:
             raise refusal(
                 f"loss.m{fold}_plus", plus, f"above loss.m{fold}_minus ({minus}), up to 1"

@@ -6,6 +6,8 @@ from pathlib import Path
 DATA = Path("data")
 FILES = DATA / "files.csv"
 WORKING_SIZE = DATA / "working_size.json"
+RAW_SIZES = DATA / "raw_sizes.json"
+PRETRAINED = DATA / "pretrained"
 LABELS = DATA / "labels.csv"
 ORIGIN = DATA / "origin.json"
 TILES = DATA / "tiles.csv"

@@ -1,8 +1,8 @@
 """Checks a mapping against a dataclass whose fields are annotated with what they allow."""
 
 import json
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import MISSING, dataclass, fields
 from typing import Any, TypeVar, get_type_hints
 
 from pipeline.errors import InputError
@@ -68,21 +68,28 @@ def refusal(key: str, value: object, allowed: str) -> InputError:
     return InputError(f"{key} is {json.dumps(value, default=str)}; allowed: {allowed}.")
 
 
-def check_keys(prefix: str, values: Mapping[str, object], known: list[str]) -> None:
+def check_keys(
+    prefix: str, values: Mapping[str, object], known: list[str], optional: Collection[str] = ()
+) -> None:
     for key, value in values.items():
         if key not in known:
             raise refusal(f"unknown parameter {prefix}{key}", value, f"keys {', '.join(known)}")
     for key in known:
-        if key not in values:
+        if key not in values and key not in optional:
             raise InputError(f"{prefix}{key} is missing; docs/parameters.md gives its default.")
 
 
 def parse(schema: type[T], section: str, values: Any) -> T:
     """Build `schema` from `values`, or raise one line naming the key, value and rule."""
     SECTION.check(section, values)
-    fields = get_type_hints(schema, include_extras=True)
-    check_keys(f"{section}.", values, list(fields))
-    for key, hint in fields.items():
-        hint.__metadata__[0].check(f"{section}.{key}", values[key])
-    floats = {key: float(values[key]) for key, hint in fields.items() if hint.__origin__ is float}
+    hints = get_type_hints(schema, include_extras=True)
+    optional = [each.name for each in fields(schema) if each.default is not MISSING]  # type: ignore[arg-type]
+    check_keys(f"{section}.", values, list(hints), optional)
+    for key, value in values.items():
+        hints[key].__metadata__[0].check(f"{section}.{key}", value)
+    floats = {
+        key: float(value)
+        for key, value in values.items()
+        if hints[key].__origin__ in (float, float | None) and value is not None
+    }
     return schema(**values | floats)

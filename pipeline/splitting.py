@@ -37,6 +37,15 @@ def join(*groupings: Sequence[Hashable]) -> Integers:
     return number(connected_components(graph, directed=False)[1].tolist())
 
 
+def join_patients(
+    fields: Sequence[Hashable], patients: Mapping[str, Sequence[str]]
+) -> tuple[Integers, str]:
+    """Fields of view joined with each source's patient names, in any case, and that in words."""
+    folded = ([name.casefold() for name in names] for names in patients.values())
+    meaning = "fields of view" + "".join(f", and groups from {source}" for source in patients)
+    return join(fields, *folded), meaning
+
+
 def share_out(
     groups: Sequence[int], labels: Sequence[str], shares: Mapping[str, float], seed: int
 ) -> list[str]:

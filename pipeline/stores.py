@@ -27,25 +27,33 @@ def shard_tiles(count: int) -> int:
     return CHUNK_TILES * min(-(-count // (64 * CHUNK_TILES)), MAX_SHARD_TILES // CHUNK_TILES)
 
 
-def shard_file(shard: int) -> str:
-    return f"image/c.{shard}.0.0.0"
+def address(tensor: str) -> tuple[str, str]:
+    """The store and array of a tensor: `raw` is raw's `image`, and `raw@192` its `image_192`."""
+    store, _, size = tensor.partition("@")
+    return store, f"image_{size}" if size else "image"
 
 
-def create(path: Path, tiles: Sequence[str], example: NDArray[Any]) -> None:
-    """Lay out a store for rows like `example`, keeping any shards already there."""
-    for stale in ("zarr.json", "image/zarr.json", "tile/zarr.json"):
-        (path / stale).unlink(missing_ok=True)
+def shard_file(array: str, shard: int) -> str:
+    return f"{array}/c.{shard}.0.0.0"
+
+
+def create(path: Path, tiles: Sequence[str], examples: Mapping[str, NDArray[Any]]) -> None:
+    """Lay out a store with an array for rows like each example, keeping any shards there."""
+    for stale in (path / "zarr.json", *path.glob("*/zarr.json")):
+        stale.unlink(missing_ok=True)
     group = zarr.open_group(path, mode="a")
-    group.create_array(
-        "image",
-        shape=(len(tiles), *example.shape),
-        dtype=example.dtype,
-        chunks=(CHUNK_TILES, *example.shape),
-        shards=(shard_tiles(len(tiles)), *example.shape),
-        compressors=[ZstdCodec(level=1), Crc32cCodec()],
-        chunk_key_encoding=FLAT_KEYS,
-        dimension_names=("tile", "y", "x", "channel"),
-    )
+    for array, example in examples.items():
+        size = array.removeprefix("image")  # Xarray allows one length for each dimension's name.
+        group.create_array(
+            array,
+            shape=(len(tiles), *example.shape),
+            dtype=example.dtype,
+            chunks=(CHUNK_TILES, *example.shape),
+            shards=(shard_tiles(len(tiles)), *example.shape),
+            compressors=[ZstdCodec(level=1), Crc32cCodec()],
+            chunk_key_encoding=FLAT_KEYS,
+            dimension_names=("tile", f"y{size}", f"x{size}", "channel"),
+        )
     names = group.create_array(
         "tile",
         shape=(len(tiles),),
@@ -57,21 +65,25 @@ def create(path: Path, tiles: Sequence[str], example: NDArray[Any]) -> None:
     names[:] = np.array(tiles, dtype=object)
 
 
-def write_shard(path: Path, shard: int, rows: NDArray[Any]) -> str:
+def write_shard(path: Path, array: str, shard: int, rows: NDArray[Any]) -> str:
     """Write one whole shard and return its checksum. Shared writes to a shard lose tiles."""
     # All-black rows are written too, so that a missing file always means damage.
-    image = zarr.open_array(path / "image", mode="r+").with_config({"write_empty_chunks": True})
+    image = zarr.open_array(path / array, mode="r+").with_config({"write_empty_chunks": True})
     assert image.shards
     start = shard * image.shards[0]
-    (path / shard_file(shard)).unlink(missing_ok=True)  # Zarr would merge into a torn one.
+    (path / shard_file(array, shard)).unlink(missing_ok=True)  # Zarr would merge into a torn one.
     image[start : start + len(rows)] = rows
-    return checksum((path / shard_file(shard)).read_bytes())
+    return checksum((path / shard_file(array, shard)).read_bytes())
 
 
-def seal(path: Path, attributes: Mapping[str, Any], shards: Sequence[str]) -> None:
+def seal(path: Path, attributes: Mapping[str, Any], shards: Mapping[str, Sequence[str]]) -> None:
     """Record the attributes and each file's checksum, and drop what a killed writer left."""
-    checksums = {shard_file(shard): value for shard, value in enumerate(shards)}
-    for name in ("image/zarr.json", "tile/zarr.json", "tile/c.0"):
+    checksums = {
+        shard_file(array, shard): value
+        for array, values in shards.items()
+        for shard, value in enumerate(values)
+    }
+    for name in (*(f"{array}/zarr.json" for array in shards), "tile/zarr.json", "tile/c.0"):
         checksums[name] = checksum((path / name).read_bytes())
     for file in path.rglob("*"):
         if file.is_file() and file.relative_to(path).as_posix() not in (*checksums, "zarr.json"):
@@ -94,10 +106,10 @@ def check_version(path: Path, found: object, known: int) -> None:
 
 
 class Store:
-    """A finished store. Zarr reads a missing shard as zeros; this refuses it."""
+    """One array of a finished store. Zarr reads a missing shard as zeros; this refuses it."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, array: str = "image") -> None:
+        self.path, self.array = path, array
         if not path.exists():
             raise InputError(f"{path} does not exist. Run `dvc repro`.")
         try:
@@ -107,8 +119,16 @@ class Store:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is not a store, or its zarr.json is damaged.") from error
         check_version(path, self.attributes.get("format_version"), FORMAT_VERSION)
+        # The store's other arrays are left out, so that adding one changes no fingerprint.
+        self.attributes["checksums"] = {
+            name: value
+            for name, value in self.attributes["checksums"].items()
+            if name.startswith((f"{array}/", "tile/"))
+        }
+        if f"{array}/zarr.json" not in self.attributes["checksums"]:
+            raise InputError(f"{path} has no array {array}. Run `dvc repro`.")
         self.tiles: list[str] = self._array("tile", "tile/c.0")[:].tolist()
-        image = self._array("image")
+        image = self._array(array)
         self.shape: tuple[int, ...] = image.shape
         self.dtype: np.dtype[Any] = image.dtype
         self.shard_tiles: int = image.shards[0]
@@ -134,7 +154,8 @@ class Store:
 
     def block(self, shard: int) -> NDArray[Any]:
         start = shard * self.shard_tiles
-        return np.asarray(self._array("image", shard_file(shard))[start : start + self.shard_tiles])
+        image = self._array(self.array, shard_file(self.array, shard))
+        return np.asarray(image[start : start + self.shard_tiles])
 
     def blocks(self) -> Iterator[NDArray[Any]]:
         """All rows in order, a shard at a time."""

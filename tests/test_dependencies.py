@@ -13,7 +13,7 @@ PLUMBING = {
     f"pipeline/{name}.py"
     for name in (
         *("console", "errors", "files", "params", "paths", "tables", "workers"),
-        *("inputs/locate", "inputs/source"),
+        *("inputs/locate", "inputs/reread", "inputs/source", "inputs/weights"),
     )
 }
 # Imported, but for a part that has no effect on this stage's result.
@@ -26,6 +26,8 @@ UNUSED = {
         *("train/engine/backend.py", "train/familiarity.py", "train/models/__init__.py"),
     },
 }
+# Evaluation transforms shifted tiles, but an edit that changes a value changes the stores too.
+BEHIND_STORES = ("pipeline/stages/raw.py", "pipeline/copies/__init__.py")
 
 
 def imported(file, found):
@@ -49,6 +51,8 @@ def test_a_stage_lists_exactly_its_code(name):
     stage = STAGES[name].get("do", STAGES[name])
     package, command = stage["cmd"].split()[2:4]
     used = imported(f"{package}/stages/{command}.py", set()) - UNUSED.get(name, set())
+    if name == "evaluate":
+        used -= set().union(*(imported(file, set()) for file in BEHIND_STORES))
     listed = [each for each in stage["deps"] if not each.startswith("data/") and "$" not in each]
     assert not {file for file in used if not file.startswith(tuple(listed))}
     assert not {each for each in listed if not any(file.startswith(each) for file in used)}

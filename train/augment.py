@@ -1,4 +1,4 @@
-"""Random flips, turns and colour jitter: drawn on the host, applied on the device."""
+"""Random crops, flips, turns and colour changes: drawn on the host, applied on the device."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,26 +7,57 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
+# The optical densities of haematoxylin and eosin (Ruifrok & Johnston, 2001), and what is neither.
+_DYES = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
+_AXES = np.vstack([_DYES, np.cross(*_DYES)])
+STAINS = (_AXES / np.linalg.norm(_AXES, axis=1, keepdims=True)).astype(np.float32)
+STAIN_OFFSET = 0.2  # As a share of the gain's range.
+
+
+def restain(images: Any, gains: Any, offsets: Any) -> Any:
+    """Scale and offset the amount of each stain in RGB from 0 to 255 (Tellez et al., 2018).
+
+    `gains` and `offsets` are (batch, 3). Unmixing, scaling and mixing are one matrix a tile.
+    """
+    mixing = ops.einsum("cs,bs,sd->bcd", np.linalg.inv(STAINS), gains, STAINS)
+    density = -ops.log((ops.reshape(images, (images.shape[0], -1, 3)) + 1) / 256)
+    density = ops.matmul(density, mixing) + ops.matmul(offsets, STAINS)[:, None]
+    return ops.reshape(256 * ops.exp(-ops.relu(density)) - 1, images.shape)
+
 
 @dataclass(frozen=True)
 class Augmentation:
     flips: bool = False
     turns: bool = False  # With flips, a transpose gives all four quarter turns.
     jitter: float = 0.0  # For 8-bit RGB: gain within 1 +- jitter, offset within half as much.
+    stain: float = 0.0  # For 8-bit RGB: each stain's gain is within 1 +- stain.
+    crop: int | None = None  # The side of the window, for a model that takes any size.
 
     def draw(self, random: np.random.Generator, shape: tuple[int, ...]) -> NDArray[np.float32]:
-        """Nine numbers in [-1, 1) a tile: three for geometry, three gains and three offsets."""
-        return random.uniform(-1, 1, (*shape, 9)).astype(np.float32)
+        """Numbers in [-1, 1) for each tile: three for geometry and six for jitter, then six for
+        the stains and two for the window if either is on.
+        """
+        count = 17 if self.stain or self.crop else 9
+        return random.uniform(-1, 1, (*shape, count)).astype(np.float32)
 
     def apply(self, images: Any, draws: Any) -> Any:
-        """Change float (batch, y, x, channel) images. The same draws give the same geometry."""
-        draws = draws[:, None, None, :]
+        """Change (batch, y, x, channel) images, as floats. The same draws give the same change."""
+        if self.crop and self.crop < images.shape[1]:
+            # One window a batch is a plain slice. The flips and turns then differ by tile.
+            places = images.shape[1] - self.crop + 1
+            corner = ops.minimum(ops.cast((draws[0, 15:] + 1) / 2 * places, "int32"), places - 1)
+            window = (images.shape[0], self.crop, self.crop, images.shape[3])
+            images = ops.slice(images, ops.pad(corner, [(1, 1)]), window)
+        images, each = ops.cast(images, "float32"), draws[:, None, None, :]
         if self.flips:
-            images = ops.where(draws[..., 0:1] < 0, ops.flip(images, 1), images)
-            images = ops.where(draws[..., 1:2] < 0, ops.flip(images, 2), images)
+            images = ops.where(each[..., 0:1] < 0, ops.flip(images, 1), images)
+            images = ops.where(each[..., 1:2] < 0, ops.flip(images, 2), images)
         if self.turns:
-            images = ops.where(draws[..., 2:3] < 0, ops.transpose(images, (0, 2, 1, 3)), images)
+            images = ops.where(each[..., 2:3] < 0, ops.transpose(images, (0, 2, 1, 3)), images)
+        if self.stain:
+            changes = self.stain * draws[:, 9:15]
+            images = restain(images, 1 + changes[:, :3], STAIN_OFFSET * changes[:, 3:])
         if self.jitter:
-            gain, offset = 1 + self.jitter * draws[..., 3:6], self.jitter * 127.5 * draws[..., 6:9]
+            gain, offset = 1 + self.jitter * each[..., 3:6], self.jitter * 127.5 * each[..., 6:9]
             images = images * gain + offset
         return images

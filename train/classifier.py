@@ -17,6 +17,7 @@ from pipeline.copies import signatures
 from pipeline.errors import InputError, listing
 from pipeline.inputs.images import decode
 from pipeline.inputs.source import Folder, Source, TileError, list_tiles, open_source, read
+from pipeline.params import BackboneRecipe
 from pipeline.stages import raw
 from pipeline.transforms.resize import resample
 from pipeline.workers import worker_count
@@ -26,7 +27,7 @@ from train.saved import SavedModel
 Pixels = NDArray[np.uint8]
 Tensors = dict[str, NDArray[Any]]
 
-STAGE_OF = {"raw": "raw", "enhanced": "enhance", "fft": "features", "dwt": "features"}
+STAGE_OF = {"enhanced": "enhance", "fft": "features", "dwt": "features"}
 BLOCK = 128
 SMALLEST = 0.75  # Of the working size. Enlarging does not bring detail back.
 MOST_STRETCH = 1.25
@@ -93,11 +94,11 @@ class Classifier:
         self.classes: list[str] = self.model.card["classes"]
         self.height, self.width = self.model.card["working_size"]
         self.skipped: dict[str, str] = {}
+        recipe, settings = self.model.recipe, self.model.card["preprocessing"]
         self.stages = {
-            STAGE_OF[store]: self.model.card["preprocessing"][store]
-            for store in self.model.recipe.stores
+            STAGE_OF[store]: settings[store] for store in recipe.stores if store != "raw"
         }
-        self.stages.setdefault("raw", raw.PARAMETERS)  # `unfamiliar` needs the thumbnail.
+        self.sizes = [recipe.size] if isinstance(recipe, BackboneRecipe) else []
 
     def predict(self, inputs: Any) -> list[Prediction]:
         """Classify files, folders, zips or uint8 RGB arrays: one, or an iterable of them."""
@@ -119,7 +120,7 @@ class Classifier:
             pixels = self.at_working_size(tile)
         except TileError as error:
             return TileError(str(error))  # Without the traceback, which holds the pixels.
-        tensors: Tensors = {}
+        tensors = raw.tensors(pixels, raw.PARAMETERS, self.sizes)  # `unfamiliar` needs it too.
         for stage, parameters in self.stages.items():
             tensors |= import_module(f"pipeline.stages.{stage}").tensors(pixels, parameters)
         return tensors
@@ -156,7 +157,7 @@ class Classifier:
         )
 
     def inputs(self, tensors: Tensors) -> list[NDArray[Any]]:
-        return [tensors[store] for store in self.model.recipe.stores]
+        return [tensors[name] for name in self.model.recipe.tensors]
 
     def classify(self, tiles: list[Tile], tensors: Tensors) -> list[Prediction]:
         card, inputs = self.model.card, self.inputs(tensors)

@@ -113,6 +113,7 @@ def predict(
 @click.option("--label-level", type=int, help="Which folder is the class: 1 is the top one.")
 @click.option("--group-level", default="auto", help="Which folder is the patient, or none.")
 @click.option("--group-pattern", help="A regular expression that takes the patient from a path.")
+@click.option("--shifts", is_flag=True, help="Also score six stain and brightness shifts.")
 def evaluate(
     source: Path,
     model: Path,
@@ -120,6 +121,7 @@ def evaluate(
     out: Path | None,
     renames: tuple[str, ...],
     group_pattern: str | None,
+    shifts: bool,
     **labelling: Any,
 ) -> None:
     """Score a trained model on SOURCE, another labelled folder or zip."""
@@ -138,7 +140,7 @@ def evaluate(
         settings = parse(Labelling, "data", labelling)
         classifier = Classifier(model, any_size=any_size, skip=settings.on_error == "skip")
         names = dict(each.rsplit("=", 1) for each in renames)
-        evaluate_cohort(classifier, source, settings, group_pattern, names, out)
+        evaluate_cohort(classifier, source, settings, group_pattern, names, out, shifts)
     except InputError as error:  # Here the settings are options, and not keys of params.yaml.
         keys = rf"(?<![\w/])(?:data|split)\.({'|'.join(labelling)}|group_pattern)\b"
         message = re.sub(keys, lambda key: "--" + key[1].replace("_", "-"), str(error))

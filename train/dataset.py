@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pipeline import paths
 from pipeline.errors import InputError
 from pipeline.files import fingerprint, read_json
-from pipeline.stores import Store
+from pipeline.stores import Store, address
 from pipeline.tables import read_table
 
 SUBSETS = ("train", "val", "test")
@@ -19,8 +19,11 @@ SUBSETS = ("train", "val", "test")
 class Dataset:
     """The labelled tiles, in store order."""
 
-    def __init__(self, stores: Sequence[str]) -> None:
-        self.stores = {name: Store(paths.store_path(name)) for name in stores}
+    def __init__(self, tensors: Sequence[str]) -> None:
+        self.stores = {
+            tensor: Store(paths.store_path(store), array)
+            for tensor, (store, array) in zip(tensors, map(address, tensors), strict=True)
+        }
         table = read_table(paths.SPLIT, "tile", "label", "group", "subset")
         self.summary: dict[str, Any] = read_json(paths.SPLIT_SUMMARY)
         self.tiles = table["tile"]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pipeline.params import Recipe
 from train.engine.backend import start
 from train.models import architecture
+from train.pretrained import Trunk
 
 BLOCK = 512  # Rows read at a time.
 
@@ -35,20 +36,35 @@ def describe_input(array: NDArray[Any], rows: NDArray[np.intp]) -> Input:
     return Input(shape=list(array.shape[1:]), mean=mean.tolist(), deviation=deviation.tolist())
 
 
+def view(images: NDArray[Any], number: int) -> NDArray[Any]:
+    """One of the eight flips and turns of (tile, y, x, channel) images.
+
+    The first two are the half turns and the first four the flips, so each count is closed.
+    """
+    images = np.flip(images, ((), (1, 2), (1,), (2,))[number % 4])
+    return np.ascontiguousarray(images.swapaxes(1, 2) if number >= 4 else images)
+
+
 class Network:
     def __init__(
-        self, recipe: Recipe, inputs: list[Input], classes: int, policy: str = "float32"
+        self,
+        recipe: Recipe,
+        inputs: list[Input],
+        classes: int,
+        policy: str = "float32",
+        trunk: Trunk | None = None,
     ) -> None:
         backend, device = start()
         import keras  # Only once `start` has configured it.
 
-        self.inputs, self.architecture = inputs, architecture(recipe)
+        self.recipe, self.inputs, self.trunk = recipe, inputs, trunk
+        self.architecture = architecture(recipe)
         self.batch_size = 256 if device.gpu_memory else 16  # A CPU is best within its cache.
         before = keras.config.dtype_policy()
         keras.config.set_dtype_policy(policy)
         try:
             shapes = [tuple(each["shape"]) for each in inputs]
-            self.model = self.architecture.build(shapes, classes, recipe)
+            self.model = self.architecture.build(shapes, classes, recipe, *filter(None, [trunk]))
         finally:
             keras.config.set_dtype_policy(before)
         self._forward = backend.compile_forward(self.model, self.standardise)
@@ -63,17 +79,26 @@ class Network:
         ]
 
     def scores(
-        self, arrays: Sequence[NDArray[Any]], rows: NDArray[np.intp] | None = None
+        self,
+        arrays: Sequence[NDArray[Any]],
+        rows: NDArray[np.intp] | None = None,
+        views: int | None = None,
     ) -> NDArray[np.float64]:
-        """The model's output for `rows` of stored tensors, or for all of them."""
+        """The model's output for `rows` of stored tensors, or for all of them.
+
+        It is the mean over the recipe's views, unless `views` gives another count.
+        """
         found = []
         for block in in_blocks(
             np.arange(len(arrays[0])) if rows is None else rows, self.batch_size
         ):
             padded = np.resize(block, self.batch_size)  # One shape, so one compilation.
-            found.append(
-                np.asarray(self._forward([array[padded] for array in arrays]))[: len(block)]
-            )
+            batch = [array[padded] for array in arrays]
+            outputs = [
+                self._forward([view(images, number) for images in batch])
+                for number in range(views or self.recipe.views)
+            ]
+            found.append(np.mean(outputs, axis=0, dtype=np.float64)[: len(block)])
         return np.concatenate(found, dtype=np.float64)
 
     def weights(self) -> dict[str, NDArray[Any]]:

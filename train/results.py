@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pipeline.files import write_json
 from pipeline.splitting import number
 from pipeline.tables import write_table
 from train.saved import Card
-from train.scoring.score import score
+from train.scoring.score import score, score_shifts
 
 Array = NDArray[Any]
 
@@ -27,6 +28,7 @@ class Predictions:
     groups: Array
     probabilities: Array
     patients: dict[str, str]  # By tile; empty where none are known.
+    shifted: dict[str, Array]  # Each shift's classes for the test tiles; empty if not scored.
 
 
 def probability_columns(classes: list[str]) -> list[str]:
@@ -101,6 +103,8 @@ def _headline(details: dict[str, Any]) -> dict[str, Any]:
         "leak": data["leak"],
     }
     metrics["test"] = {name: value for name, value in metrics["test"].items() if value is not None}
+    if drops := [each["drop"] for each in details["shifts"].values()]:
+        metrics["test"] |= {"shift_drop_mean": fmean(drops), "shift_drop_worst": max(drops)}
     metrics["data"] = {
         "fingerprint": data["fingerprint"],
         "kept_apart": data["kept_apart"],
@@ -119,10 +123,13 @@ def write_results(folder: Path, found: Predictions, card: Card, data: dict[str, 
     )
     write_table(folder / "predictions.csv", header, rows)
 
+    test = found.subsets == "test"
+    predicted = found.probabilities[test].argmax(axis=1)
     details: dict[str, Any] = {
         "data": {name: value for name, value in data.items() if not isinstance(value, list)},
         "model": {name: value for name, value in card.items() if name != "familiarity"},
         "patients": _score_patients(folder, found, classes),
+        "shifts": score_shifts(found.labels[test], predicted, found.shifted, found.groups[test]),
     }
     for subset in ("val", "test"):
         if (chosen := found.subsets == subset).any():
@@ -132,9 +139,13 @@ def write_results(folder: Path, found: Predictions, card: Card, data: dict[str, 
     _write_plot_data(folder, card, details["test"])
     write_json(folder / "details.json", details)
     write_json(folder / "metrics.json", metrics := _headline(details))
-    return (
+    line = (
         "test accuracy {accuracy:.1%} (95% interval {accuracy_low:.1%} to {accuracy_high:.1%})"
     ).format(**metrics["test"]) + (
         f" on {details['test']['count']}{' synthetic' if data['synthetic'] else ''} tiles. "
         f"Kept apart: {data['kept_apart']}."
     )
+    if shifts := details["shifts"]:
+        worst = min(shifts, key=lambda shift: shifts[shift]["accuracy"])
+        line += f" Under the worst stain shift ({worst}): {shifts[worst]['accuracy']:.1%}."
+    return line

@@ -15,8 +15,9 @@ from pipeline.stores import check_version
 from train.calibration import probabilities
 from train.familiarity import Familiarity
 from train.network import Input, Network
+from train.pretrained import Trunk
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD, WEIGHTS, SIGNATURES = "model.json", "weights.npz", "signatures.npy"
 
 
@@ -29,6 +30,7 @@ class Card(TypedDict):
     working_size: list[int]
     preprocessing: dict[str, dict[str, Any]]  # Each store's parameters.
     inputs: list[Input]
+    trunk: Trunk | None  # The pretrained network, if there is one.
     temperature: float | None  # None: there were no validation tiles to calibrate on.
     familiarity: Familiarity
     epoch: int
@@ -59,6 +61,8 @@ class SavedModel:
         saved = read_json(folder / CARD)
         version = saved.get("format_version") if isinstance(saved, dict) else None
         check_version(folder, version, FORMAT_VERSION)
+        if version == 1:
+            saved["trunk"] = None
         if missing := {*Card.__annotations__, "weights"} - set(saved):
             raise InputError(f"{folder / CARD} is damaged: it lacks {', '.join(sorted(missing))}.")
         weights = folder / WEIGHTS
@@ -75,11 +79,14 @@ class SavedModel:
 
     @cached_property
     def network(self) -> Network:
-        network = Network(self.recipe, self.card["inputs"], len(self.card["classes"]))
+        card = self.card
         try:
+            network = Network(
+                self.recipe, card["inputs"], len(card["classes"]), trunk=card["trunk"]
+            )
             with self._load(WEIGHTS) as weights:
                 network.set_weights(weights)
-        except (KeyError, ValueError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self.folder / WEIGHTS} does not fit its {CARD}.") from error
         return network
 

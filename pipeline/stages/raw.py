@@ -1,6 +1,7 @@
 """Decode every file into the raw store, and fix which tiles every store holds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from pipeline import paths
 from pipeline.build import building
 from pipeline.console import say
 from pipeline.errors import InputError, listing
+from pipeline.files import read_json
 from pipeline.inputs.locate import locate
 from pipeline.params import Params
 from pipeline.tables import read_table, write_table
@@ -18,8 +20,12 @@ from pipeline.transforms.resize import shrink_tile
 PARAMETERS = {"size": 50}
 
 
-def tensors(tile: NDArray[np.uint8], parameters: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-    return {"raw": shrink_tile(tile, parameters["size"])}
+def tensors(
+    tile: NDArray[np.uint8], parameters: Mapping[str, Any], sizes: Sequence[int] = ()
+) -> dict[str, NDArray[Any]]:
+    """The thumbnail, and the tile at each further size."""
+    further = {f"raw@{size}": shrink_tile(tile, size) for size in sizes}
+    return {"raw": shrink_tile(tile, parameters["size"]), **further}
 
 
 def _describe(problems: dict[str, str], most: int | None) -> str:
@@ -28,13 +34,14 @@ def _describe(problems: dict[str, str], most: int | None) -> str:
 
 def run(params: Params) -> None:
     source = locate(params.data.source)
+    transform = partial(tensors, sizes=read_json(paths.RAW_SIZES))
     names, checksums, reasons = read_table(paths.FILES, "tile", "checksum", "problem").values()
     problems = {name: why for name, why in zip(names, reasons, strict=True) if why}
     while True:  # Files that fail to decode leave gaps, so a second pass goes without them.
         tiles = [tile for tile in zip(names, checksums, strict=True) if tile[0] not in problems]
         if not tiles:
             raise InputError(f"no file can be read:{_describe(problems, 20)}")
-        with building("raw", tensors, PARAMETERS, source, tiles) as failures:
+        with building("raw", transform, PARAMETERS, source, tiles) as failures:
             problems |= failures
             if problems and params.data.on_error == "fail":
                 raise InputError(

@@ -15,7 +15,8 @@ from pipeline.inputs.labels import Label, label_tiles, patients_by_pattern
 from pipeline.inputs.locate import DEMO, locate
 from pipeline.inputs.source import list_tiles
 from pipeline.inputs.survey import File, survey
-from pipeline.params import Params
+from pipeline.inputs.weights import identify_weights
+from pipeline.params import BackboneRecipe, Params
 from pipeline.tables import write_table
 
 
@@ -31,6 +32,18 @@ def working_size(files: list[File], labels: list[Label]) -> tuple[int, int]:
         raise InputError(f"no labelled file can be read:{listing(reasons)}")
     commonest = (max(seen, key=lambda size: (seen[size], size)) for seen in sizes.values())
     return min(commonest, key=lambda size: (size[0] * size[1], size))
+
+
+def _note_backbones(params: Params) -> None:
+    """Write what the models need of the raw store, and what each starts from, for DVC to watch."""
+    backbones = {
+        name: recipe for name, recipe in params.models.items() if isinstance(recipe, BackboneRecipe)
+    }
+    write_json(paths.RAW_SIZES, sorted({each.size for each in backbones.values()}), indent=None)
+    paths.PRETRAINED.mkdir(exist_ok=True)
+    for name in params.models:
+        weights = identify_weights(backbones[name].weights) if name in backbones else None
+        write_json(paths.PRETRAINED / f"{name}.json", weights)
 
 
 def run(params: Params) -> None:
@@ -51,6 +64,7 @@ def run(params: Params) -> None:
         )
     height, width = (data.size, data.size) if data.size else working_size(files, labels)
 
+    _note_backbones(params)
     rows = ((file.tile, file.checksum, file.problem) for file in files)
     write_table(paths.FILES, ("tile", "checksum", "problem"), rows)
     write_table(paths.LABELS, Label._fields, labels)

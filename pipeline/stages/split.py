@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from pipeline import paths
 from pipeline.console import say
 from pipeline.errors import InputError, listing
-from pipeline.files import fingerprint, read_json, write_json
+from pipeline.files import fingerprint, numeric_fingerprint, read_json, write_json
 from pipeline.inputs.labels import patients_by_pattern
 from pipeline.params import Params, Split
-from pipeline.splitting import TooFewGroupsError, crossing, join, leak, share_out
+from pipeline.splitting import TooFewGroupsError, crossing, join_patients, leak, share_out
 from pipeline.tables import read_rows, write_table
 
 
@@ -80,9 +80,8 @@ def run(params: Params) -> None:
     named = {source: patients for source in origin["patients"]}
     if params.split.group_pattern:
         named["split.group_pattern"] = patients_by_pattern(tiles, params.split.group_pattern)
-    folded = [[name.casefold() for name in names] for names in named.values()]
-    groups = join(fields, *folded).tolist()
-    meaning = "fields of view" + "".join(f", and groups from {source}" for source in named)
+    joined, meaning = join_patients(fields, named)
+    groups = joined.tolist()
     try:
         subsets, how = assign(groups, labels, own, params.split)
     except TooFewGroupsError as error:
@@ -99,7 +98,7 @@ def run(params: Params) -> None:
         "group_leak": leak(groups, subsets),
         "synthetic": origin["synthetic"],
         "content": fingerprint(accepted),
-        "fingerprint": int(fingerprint(accepted, tiles, labels, subsets), 16) % 10**9,
+        "fingerprint": numeric_fingerprint(accepted, tiles, labels, subsets),
         "unlabelled": sorted(set(field_of) - set(tiles)),
         "conflicts": _conflicts(tiles, labels, fields),
     }

@@ -15,10 +15,12 @@ from numpy.typing import NDArray
 from pipeline.console import progress, say
 from pipeline.errors import InputError
 from pipeline.files import code_fingerprint, fingerprint, replacing
-from pipeline.params import Params
+from pipeline.inputs.weights import identify_weights
+from pipeline.params import BackboneRecipe, Params, Recipe
 from train.engine.backend import start
 from train.models import architecture
-from train.network import Network, describe_input
+from train.network import Input, Network, describe_input
+from train.pretrained import load_pretrained
 from train.scoring.confusion import confusion_matrix, summarise
 
 CURVES = ("accuracy", "precision", "recall", "f1", "mcc", "kappa")
@@ -54,24 +56,50 @@ def _curves(subset: str, loss: float, confusion: NDArray[Any]) -> Epoch:
     return {f"{subset}_{name}": round(float(value), 6) for name, value in values.items()}
 
 
-def _save(path: Path, history: list[Epoch], best: Weights, state: list[Any]) -> None:
-    arrays: dict[str, Any] = {f"best/{name}": weight for name, weight in best.items()}
+def _save(path: Path, history: list[Epoch], kept: dict[str, Weights], state: list[Any]) -> None:
+    arrays: dict[str, Any] = {
+        f"{kind}/{name}": weight for kind, each in kept.items() for name, weight in each.items()
+    }
     arrays |= {f"state/{number}": each.numpy() for number, each in enumerate(state)}
     with replacing(path) as partial:
         np.savez(partial, history=json.dumps(history), **arrays)
 
 
-def _restore(path: Path, network: Network, state: list[Any]) -> tuple[list[Epoch], Weights]:
+def _restore(path: Path, state: list[Any]) -> tuple[list[Epoch], dict[str, Weights]]:
+    """The history, and the `best` and `average` weights, of the epochs already finished."""
+    kept: dict[str, Weights] = {"best": {}, "average": {}}
     try:
         with path.open("rb") as file:
             saved = dict(np.load(file))
     except (FileNotFoundError, BadZipFile, EOFError, ValueError):
-        return [], {}
+        return [], kept
     for number, variable in enumerate(state):
         variable.assign(saved[f"state/{number}"])
     history = json.loads(str(saved["history"]))
     say(f"Resuming after epoch {len(history)}.")
-    return history, {name: saved[f"best/{name}"] for name in network.weights()}
+    for key, weight in saved.items():
+        kind, _, name = key.partition("/")
+        if kind in kept:
+            kept[kind][name] = weight
+    return history, kept
+
+
+def moving_average(average: Weights, weights: Weights, share: float) -> Weights:
+    """`share` of the average so far and the rest of `weights`, batch-norm statistics included."""
+    return {name: new + share * (average.get(name, new) - new) for name, new in weights.items()}
+
+
+def _untrained(
+    recipe: Recipe, arrays: list[NDArray[Any]], train: NDArray[np.intp], classes: int, policy: str
+) -> Network:
+    if not isinstance(recipe, BackboneRecipe):
+        return Network(recipe, [describe_input(array, train) for array in arrays], classes, policy)
+    found = load_pretrained(recipe)
+    inputs = [Input(shape=list(arrays[0].shape[1:]), mean=found.mean, deviation=found.deviation)]
+    network = Network(found.recipe, inputs, classes, policy, found.trunk)
+    head = {path: each for path, each in network.weights().items() if path.startswith("classes/")}
+    network.set_weights(found.weights | head)
+    return network
 
 
 def fit(
@@ -91,10 +119,9 @@ def fit(
 
     recipe, classes = params.recipe(name), int(labels.max()) + 1
     mixed = recipe.precision == "bfloat16" or (recipe.precision == "auto" and device.bfloat16)
-    inputs = [describe_input(array, train) for array in arrays]
     set_random_seed(recipe.seed)
-    network = Network(recipe, inputs, classes, "mixed_bfloat16" if mixed else "float32")
-    loss = network.architecture.loss(params)
+    network = _untrained(recipe, arrays, train, classes, "mixed_bfloat16" if mixed else "float32")
+    recipe, loss = network.recipe, network.architecture.loss(params)
     stepper = Stepper(network, recipe, loss, arrays, labels, train)
     weights_count = network.model.count_params()
     say(
@@ -102,33 +129,38 @@ def fit(
         f"tiles{', streamed' if stepper.streamed else ''}, {weights_count:,} weights."
     )
 
-    history, best = _restore(checkpoint, network, stepper.state())
+    history, kept = _restore(checkpoint, stepper.state())
     while len(history) < recipe.epochs and not has_stalled(history, recipe.patience):
         number, began = len(history) + 1, time.monotonic()
         with progress(f"epoch {number}", stepper.steps * stepper.batch_size) as bar:
             bar.leave = False
             epoch = {"epoch": number} | _curves("train", *stepper.run_epoch(number, bar.update))
+        trained = weights = network.weights()
+        if recipe.average:
+            kept["average"] = weights = moving_average(kept["average"], trained, recipe.average)
         if len(val):
-            scores = network.scores(arrays, val)
+            network.set_weights(weights)
+            scores = network.scores(arrays, val, views=1)
+            network.set_weights(trained)
             confusion = confusion_matrix(labels[val], scores.argmax(axis=1), classes)
             epoch |= _curves("val", float(loss(labels[val], scores.astype(np.float32))), confusion)
-        weights = network.weights()
         if not all(map(math.isfinite, [*epoch.values(), *map(np.sum, weights.values())])):
+            section = recipe.uses if network.trunk else f"models.{name}"
             raise InputError(
                 f"the loss of {name} became NaN or infinite in epoch {number}. Lower "
-                f"models.{name}.learning_rate (now {recipe.learning_rate:g})"
-                + (f", or set models.{name}.precision=float32." if mixed else ".")
+                f"{section}.learning_rate (now {recipe.learning_rate:g})"
+                + (f", or set {section}.precision=float32." if mixed else ".")
             )
         history.append(epoch)
         if best_epoch(history) == number:
-            best = weights
-        _save(checkpoint, history, best, stepper.state())
+            kept["best"] = weights
+        _save(checkpoint, history, kept, stepper.state())
         shown = (key for key in epoch if key.endswith(("loss", "accuracy")))
         figures = ", ".join(f"{key} {epoch[key]:.4f}" for key in shown)
         say(f"epoch {number}/{recipe.epochs}: {figures} ({time.monotonic() - began:.1f} s)")
 
-    final = Network(recipe, inputs, classes) if mixed else network
-    final.set_weights(best)
+    final = Network(recipe, network.inputs, classes, trunk=network.trunk) if mixed else network
+    final.set_weights(kept["best"])
     return Fitted(final, history, best_epoch(history))
 
 
@@ -141,6 +173,7 @@ def loss_settings(name: str, params: Params) -> dict[str, Any]:
 def run_key(name: str, params: Params, *inputs: object) -> str:
     """Stands for all that decides a fit, so that no other run's checkpoint is taken up."""
     recipe, (_, device) = params.recipe(name), start()
-    settings = asdict(recipe), loss_settings(name, params)
+    weights = identify_weights(recipe.weights) if isinstance(recipe, BackboneRecipe) else None
+    settings = asdict(recipe), loss_settings(name, params), weights
     libraries = version("keras"), device.name
     return fingerprint(settings, inputs, libraries, code_fingerprint("pipeline", "train"))

@@ -48,11 +48,26 @@ class Confusion(keras.metrics.Metric):
 
 def make_optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
     rate: Any = recipe.learning_rate
-    if recipe.schedule == "cosine":
-        rate = keras.optimizers.schedules.CosineDecay(rate, steps * recipe.epochs)
+    total, cosine = steps * recipe.epochs, keras.optimizers.schedules.CosineDecay
+    end = 0.0 if recipe.schedule == "cosine" else 1.0  # As a share of the rate.
+    if rising := int(recipe.warmup * total):
+        rate = cosine(0.0, total - rising, end, warmup_target=rate, warmup_steps=rising)
+    elif recipe.schedule == "cosine":
+        rate = cosine(rate, total)
     return {"adam": keras.optimizers.Adam, "rmsprop": keras.optimizers.RMSprop}[recipe.optimizer](
         rate
     )
+
+
+def epoch_order(
+    random: np.random.Generator, rows: NDArray[np.intp], labels: NDArray[np.int32], balance: bool
+) -> NDArray[np.intp]:
+    """`rows` shuffled. With `balance`, as many of each class, repeating only those that run out."""
+    if balance:
+        classes = [rows[labels[rows] == each] for each in np.unique(labels[rows])]
+        share = -(-len(rows) // len(classes))
+        rows = np.concatenate([np.resize(random.permutation(each), share) for each in classes])
+    return random.permutation(rows)
 
 
 class Stepper:
@@ -91,8 +106,7 @@ class Stepper:
 
     def _batch(self, data: Any, plan: Any) -> tuple[Any, Any]:
         rows, labels, draws = plan
-        images = [ops.cast(ops.take(array, rows, axis=0), "float32") for array in data]
-        changed = [self.augmentation.apply(image, draws) for image in images]
+        changed = [self.augmentation.apply(ops.take(each, rows, axis=0), draws) for each in data]
         return self.network.standardise(changed), labels
 
     def state(self) -> list[Any]:
@@ -103,7 +117,8 @@ class Stepper:
         """The epoch's mean loss and confusion matrix. Its batches depend on its number alone."""
         random = np.random.default_rng([self.recipe.seed, epoch])
         shape = (self.steps, self.batch_size)
-        order = np.resize(random.permutation(self.rows), shape)  # The last batch wraps around.
+        shuffled = epoch_order(random, self.rows, self.labels, self.recipe.balance)
+        order = np.resize(shuffled, shape)  # The last batch wraps around.
         draws = self.augmentation.draw(random, shape)
         self.model.reset_metrics()
         for steps in np.array_split(np.arange(self.steps), self.calls):

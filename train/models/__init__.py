@@ -14,8 +14,11 @@ Shapes = list[tuple[int, ...]]
 
 
 class Architecture(Protocol):
-    def build(self, shapes: Shapes, classes: int, recipe: Any) -> Any:
-        """A Keras model from standardised tensors, in `recipe.stores` order, to a score a class."""
+    def build(self, shapes: Shapes, classes: int, recipe: Any, *trunk: Any) -> Any:
+        """A Keras model from standardised tensors, in `recipe.stores` order, to a score a class.
+
+        Only a pretrained model is given a `trunk`.
+        """
 
     def loss(self, params: Params) -> Any:
         """A Keras loss of class numbers and scores."""

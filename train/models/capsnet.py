@@ -11,6 +11,8 @@ from pipeline.params import CapsnetRecipe, Params
 from train.augment import Augmentation
 from train.models import Shapes
 
+# Each store's kind of convolution, and its grid of primary capsules.
+STREAMS = {"raw": (layers.Conv2D, (8, 4)), "enhanced": (layers.SeparableConv2D, (4, 4))}
 CLASS_CAPSULE_SIZE = 16
 EPSILON = 1e-9  # The norm has no gradient at zero.
 
@@ -102,8 +104,9 @@ class ThreefoldMarginLoss(keras.losses.Loss):
         return {**super().get_config(), "folds": self.folds}
 
 
-def stream(image: Any, convolution: Any, filters: int, grid: tuple[int, int], name: str) -> Any:
+def stream(image: Any, name: str, filters: int) -> Any:
     """Four 3x3 convolutions with a pool after the second, then primary capsules."""
+    convolution, grid = STREAMS[name]
     maps = convolution(filters, 3, activation="relu", name=f"{name}_1")(image)
     # ReLU and max-pooling commute, and there are a quarter as many values after the pool.
     maps = convolution(filters, 3, name=f"{name}_2")(maps)
@@ -114,19 +117,18 @@ def stream(image: Any, convolution: Any, filters: int, grid: tuple[int, int], na
 
 
 def build(shapes: Shapes, classes: int, recipe: CapsnetRecipe) -> keras.Model:
-    raw, enhanced = map(keras.Input, shapes)
-    primary = layers.Concatenate(axis=1, dtype="float32")(
-        [
-            stream(raw, layers.Conv2D, recipe.filters, (8, 4), "raw"),
-            stream(enhanced, layers.SeparableConv2D, recipe.filters, (4, 4), "enhanced"),
-        ]
-    )
+    inputs = list(map(keras.Input, shapes))
+    streams = [
+        stream(image, store, recipe.filters)
+        for image, store in zip(inputs, recipe.stores, strict=True)
+    ]
+    primary = layers.Concatenate(axis=1, dtype="float32")(streams)
     routing = Routing(classes, CLASS_CAPSULE_SIZE, recipe.routings, dtype="float32", name="routing")
-    return keras.Model([raw, enhanced], length(routing(primary)), name="capsnet")
+    return keras.Model(inputs, length(routing(primary)), name="capsnet")
 
 
 def loss(params: Params) -> keras.losses.Loss:
-    return ThreefoldMarginLoss(params.loss.folds())
+    return ThreefoldMarginLoss(params.loss.margins())
 
 
 def logits(scores: NDArray[Any]) -> NDArray[Any]:
@@ -134,4 +136,4 @@ def logits(scores: NDArray[Any]) -> NDArray[Any]:
 
 
 def augmentation(recipe: CapsnetRecipe) -> Augmentation:
-    return Augmentation(flips=True, turns=True, jitter=recipe.jitter)
+    return Augmentation(flips=True, turns=True, jitter=recipe.jitter, stain=recipe.stain)

@@ -1,6 +1,7 @@
 """95% intervals from resampling whole groups, since the tiles of a group err together."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,20 @@ def _percentiles(samples: Array) -> Array:
         return np.asarray(np.nanquantile(samples, [TAIL, 1 - TAIL], axis=0).T)
 
 
+def _resamples(groups: Array) -> Iterator[Array]:
+    """How often each tile is drawn, in each resample."""
+    names, groups = np.unique(groups, return_inverse=True)
+    count, random = len(names), np.random.default_rng(0)
+    for _ in range(RESAMPLES):
+        yield np.bincount(random.integers(count, size=count), minlength=count)[groups]
+
+
+def mean_interval(values: Array, groups: Array) -> list[float]:
+    """[low, high] of the mean of one value a tile, such as the change in whether it is right."""
+    means = [np.average(values, weights=weights) for weights in _resamples(groups)]
+    return list(map(float, _percentiles(np.array(means))))
+
+
 def bootstrap(
     labels: Array, predicted: Array, rocs: list[Roc], groups: Array
 ) -> tuple[dict[str, Array], Array]:
@@ -28,12 +43,10 @@ def bootstrap(
     Resampling cannot show an error where none was seen. So no lower limit of an accuracy or a
     recall is above the exact binomial one for as many groups without an error.
     """
-    classes, groups = len(rocs), np.unique(groups, return_inverse=True)[1]
-    count, random = int(groups.max()) + 1, np.random.default_rng(0)
+    classes, count = len(rocs), len(np.unique(groups))
     cells = labels * classes + predicted
     confusions, areas = np.empty((RESAMPLES, classes, classes)), np.empty((RESAMPLES, classes))
-    for sample in range(RESAMPLES):
-        weights = np.bincount(random.integers(count, size=count), minlength=count)[groups]
+    for sample, weights in enumerate(_resamples(groups)):
         confusions[sample].flat = np.bincount(cells, weights, minlength=classes**2)
         areas[sample] = [roc.area(weights) for roc in rocs]
     samples = summarise(confusions) | {"auc": class_mean(areas)}

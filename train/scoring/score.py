@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from train.scoring.confusion import by_class, class_mean, confusion_matrix, summarise
-from train.scoring.intervals import bootstrap
+from train.scoring.intervals import bootstrap, mean_interval
 from train.scoring.probability import Roc, calibration_error, log_losses, reliability
 
 Array = NDArray[Any]
@@ -15,6 +15,21 @@ Array = NDArray[Any]
 def _plain(values: Any) -> Any:
     """Lists and floats, with None for a metric that is undefined."""
     return np.where(np.isfinite(values), values, np.array(None)).tolist()
+
+
+def score_shifts(
+    labels: Array, predicted: Array, shifted: dict[str, Array], groups: Array
+) -> dict[str, dict[str, Any]]:
+    """The accuracy under each shift, and its drop from that of the same tiles unshifted."""
+    scores = {}
+    for shift, changed in shifted.items():
+        lost = (predicted == labels).astype(int) - (changed == labels)
+        scores[shift] = {
+            "accuracy": float(np.mean(changed == labels)),
+            "drop": float(lost.mean()),
+            "drop_interval": mean_interval(lost, groups),
+        }
+    return scores
 
 
 def score(labels: Array, probabilities: Array, groups: Array, classes: list[str]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def folds(dataset: Dataset, params: Params) -> Iterator[tuple[Rows, Rows, Rows]]
 
 
 def run(name: str, params: Params) -> None:
-    dataset = Dataset(params.recipe(name).stores)
+    dataset = Dataset(params.recipe(name).tensors)
     plan, arrays, results = list(folds(dataset, params)), dataset.arrays(), []
     key = run_key(name, params, dataset.fingerprint, [[r.tolist() for r in each] for each in plan])
     with side_folder(f"cv-{name}", key) as folder:

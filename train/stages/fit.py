@@ -20,7 +20,7 @@ from train.saved import Card, save_model
 
 def run(name: str, params: Params) -> None:
     recipe = params.recipe(name)
-    dataset = Dataset(recipe.stores)
+    dataset = Dataset(recipe.tensors)
     signatures = np.load(paths.SIGNATURES, mmap_mode="r")
     if len(signatures) != len(dataset.labelled):
         raise InputError(f"{paths.SIGNATURES} and the stores disagree. Run `dvc repro`.")
@@ -35,14 +35,16 @@ def run(name: str, params: Params) -> None:
             temperature = fit_temperature(logits, labels[val])
         in_store = np.flatnonzero(dataset.labelled)[seen]
         features = np.concatenate([describe(signatures[rows]) for rows in in_blocks(in_store)])
-        attributes = {store: each.attributes for store, each in dataset.stores.items()}
+        stores = zip(recipe.stores, dataset.stores.values(), strict=True)
+        attributes = {store: each.attributes for store, each in stores}
         card = Card(
             classes=dataset.classes,
-            recipe=asdict(recipe),
+            recipe=asdict(network.recipe),
             loss=loss_settings(name, params),
             working_size=attributes[recipe.stores[0]]["working_size"],
             preprocessing={store: each["parameters"] for store, each in attributes.items()},
             inputs=network.inputs,
+            trunk=network.trunk,
             temperature=temperature,
             familiarity=fit_familiarity(features, labels[seen], dataset.groups[seen]),
             epoch=fitted.epoch,

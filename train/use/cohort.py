@@ -10,17 +10,18 @@ from numpy.typing import NDArray
 from pipeline.console import progress, say
 from pipeline.copies import find_copies, signatures
 from pipeline.errors import InputError, listing
-from pipeline.files import checksum, fingerprint
+from pipeline.files import checksum, numeric_fingerprint
 from pipeline.inputs.labels import Label, label_tiles, patients_by_pattern
 from pipeline.inputs.source import list_tiles, open_source
 from pipeline.params import Labelling
-from pipeline.splitting import join
+from pipeline.splitting import join_patients
 from pipeline.tables import write_table
 from pipeline.workers import worker_count
 from train.classifier import Classifier, source_tile
 from train.report.model_section import model_section
 from train.report.page import write_page
 from train.results import Predictions, write_results
+from train.robustness import predict_shifted
 from train.use.predict import report_skipped
 
 COPIES = "training_copies.csv"  # Also marks a folder as one that may be written again.
@@ -73,16 +74,17 @@ def evaluate_cohort(
     pattern: str | None,
     names: Mapping[str, str],
     out: Path,
+    shifts: bool,
 ) -> None:
     if out.exists() and any(out.iterdir()) and not (out / COPIES).exists():
         raise InputError(f"{out} holds other files. Give a new folder in --out.")
     source, table = open_source(path), Path(settings.labels) if settings.labels else None
     labels, sources = label_tiles([each.name for each in list_tiles(source)[0]], settings, table)
     by_tile = {each.tile: each for each in _renamed(labels, names, classifier.classes)}
-    named = [{tile: each.patient for tile, each in by_tile.items()}] if sources else []
+    named = {name: {tile: each.patient for tile, each in by_tile.items()} for name in sources}
     if pattern:
-        named.append(dict(zip(by_tile, patients_by_pattern(list(by_tile), pattern), strict=True)))
-        sources.append("--group-pattern")
+        matched = patients_by_pattern(list(by_tile), pattern)
+        named["--group-pattern"] = dict(zip(by_tile, matched, strict=True))
 
     loaders = {tile: source_tile(source, tile, tile) for tile in by_tile}
     tiles, blocks, marks = [], [], []
@@ -95,20 +97,23 @@ def evaluate_cohort(
     report_skipped(classifier, len(loaders))
 
     fields, seen = _find_seen(np.concatenate(marks), classifier.model.signatures())
+    patients = {name: [each[tile] for tile in tiles] for name, each in named.items()}
+    groups, meaning = join_patients(fields.tolist(), patients)
     found = Predictions(
         tiles,
         np.array([classifier.classes.index(by_tile[tile].label) for tile in tiles]),
         np.full(len(tiles), "test"),
-        join(fields.tolist(), *([each[tile].casefold() for tile in tiles] for each in named)),
+        groups,
         np.concatenate(blocks),
-        named[0] if named else {},
+        next(iter(named.values()), {}),
+        predict_shifted(classifier, [loaders[tile] for tile in tiles]) if shifts else {},
     )
     content = [checksum(each.tobytes()) for each in marks]
     split = _describe(seen, found.probabilities.argmax(axis=1) == found.labels) | {
-        "groups": "fields of view" + "".join(f", and groups from {each}" for each in sources),
+        "groups": meaning,
         "group_leak": 0,
         "synthetic": False,
-        "fingerprint": int(fingerprint(content, tiles, found.labels.tolist()), 16) % 10**9,
+        "fingerprint": numeric_fingerprint(content, tiles, found.labels.tolist()),
     }
     copies = [] if seen is None else [[tiles[row]] for row in np.flatnonzero(seen)]
     write_table(out / COPIES, ["tile"], copies)
