@@ -4,14 +4,16 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
 import click
+import psutil
 
 from tests.support import ROOT, environment, set_params
 
@@ -22,6 +24,15 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float
     output: str
+
+
+def _watch_memory(process: psutil.Process, totals: list[int]) -> None:
+    """Each second, note the bytes of a process and its children, with shared pages counted once."""
+    while process.is_running():
+        with suppress(psutil.Error):
+            family = [process, *process.children(recursive=True)]
+            totals.append(sum(each.memory_full_info().pss for each in family))
+        time.sleep(1)
 
 
 def measure(folder: Path, *command: str, cores: int | None = None) -> Cost:
@@ -37,12 +48,15 @@ def measure(folder: Path, *command: str, cores: int | None = None) -> Cost:
             stderr=log,
             preexec_fn=lambda: os.sched_setaffinity(0, allowed),
         )
+        totals: list[int] = []
+        watched = psutil.Process(process.pid), totals
+        threading.Thread(target=_watch_memory, args=watched, daemon=True).start()
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - began, status
         log.seek(0)
         if status:
             raise click.ClickException(f"{' '.join(command)} failed:\n{log.read()}")
-        return Cost(seconds, usage.ru_maxrss / 1024, log.read())
+        return Cost(seconds, max([1024 * usage.ru_maxrss, *totals]) / 2**20, log.read())
 
 
 def python(folder: Path, module: str, *arguments: str, cores: int | None = None) -> Cost:

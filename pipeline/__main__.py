@@ -1,5 +1,7 @@
 """`python -m pipeline STAGE`: the commands of the preprocessing stages in `dvc.yaml`."""
 
+import atexit
+import gc
 import os
 from importlib import import_module
 
@@ -38,4 +40,8 @@ for name, summary in STAGES.items():
 add_command("all", "Run every stage in order, without DVC.", list(STAGES))
 
 if __name__ == "__main__":
+    # Searching the libraries' objects for garbage, as they load and at exit, takes a third of a
+    # short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     main()

@@ -60,9 +60,6 @@ class Job:
     folder: Path
     code: str
 
-    def examples(self) -> dict[str, NDArray[Any]]:
-        return _examples(self.transform, self.parameters)
-
     def fill_shard(self, shard: int, tiles: list[Tile]) -> Receipt:
         if self.code != code_fingerprint("pipeline"):
             raise InputError("a Dask worker has other pipeline code. Restart it from this code.")
@@ -70,7 +67,7 @@ class Job:
             raise InputError(f"a Dask worker cannot see {self.folder}. Use shared storage.")
         blocks = {
             tensor: np.zeros((len(tiles), *example.shape), example.dtype)
-            for tensor, example in self.examples().items()
+            for tensor, example in _examples(self.transform, self.parameters).items()
         }
         failures = {}
         for row, (name, expected) in enumerate(tiles):
@@ -163,7 +160,7 @@ def _fill_shards(stage: str, job: Job, tiles: list[Tile]) -> list[Receipt]:
             bar.update(len(shards[receipt["shard"]]))
 
         todo = [each for each in enumerate(shards) if each[0] not in receipts]
-        run_jobs([partial(job.fill_shard, *each) for each in todo], finished, job.examples)
+        run_jobs([partial(job.fill_shard, *each) for each in todo], finished)
     return [receipts[shard] for shard in range(len(shards))]
 
 

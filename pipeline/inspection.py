@@ -41,12 +41,17 @@ def describe(path: Path) -> str:
     if not np.isfinite(ranges).all():
         raise InputError(f"{path} holds values that are not finite.")
     limits = zip(ranges[:, 0].min(0), ranges[:, 1].max(0), strict=True)
+    further = {}
+    for array in store.arrays[1:]:
+        (shape,) = {block.shape[1:] for block in Store(path, array).blocks()}
+        further[array] = (len(store.tiles), *shape)
     labels = _labels(store)
     classes = Counter(labels[tile] for tile in store.tiles if tile in labels)
     size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
     parameters = store.attributes["parameters"].items()
     lines = {
         "shape": f"{store.shape} (tile, y, x, channel)",
+        **further,
         "type": store.dtype,
         "on disk": f"{size / 1e6:.1f} MB",
         "classes": ", ".join(f"{name} {count}" for name, count in sorted(classes.items())),

@@ -1,17 +1,17 @@
-"""Lets threads hand their jobs to other processes, once those have started.
-
-Threads cost nothing to start, but on small tiles they spend their time waiting for the GIL.
-Processes do not, but take a second to load the kernels. So jobs begin on threads and move over.
-"""
+"""Lets threads hand their jobs to other processes, since on small tiles they wait for the GIL."""
 
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
+
+# A fork starts with the libraries and kernels loaded, and shares them. Only on Linux is it safe.
+START = "fork" if sys.platform == "linux" else "spawn"
 
 
 def _end_with_parent() -> None:
@@ -25,29 +25,21 @@ def _end_with_parent() -> None:
 
 
 @contextmanager
-def offloading(count: int, warm_up: Callable[[], object]) -> Iterator[Callable[[Any], Any]]:
-    """Yield a function that runs a job, for `count` + 1 threads to call.
-
-    One job at a time stays in this process. So does any whose process was killed.
-    """
+def offloading(count: int) -> Iterator[Callable[[Any], Any]]:
+    """Yield a function that runs a job in one of `count` processes, or here if one was killed."""
     others = set(multiprocessing.active_children())
-    context, here = multiprocessing.get_context("spawn"), threading.Semaphore()
-    with ProcessPoolExecutor(count, context, _end_with_parent) as pool:
+    with ProcessPoolExecutor(count, multiprocessing.get_context(START), _end_with_parent) as pool:
 
         def run(job: Callable[[], Any]) -> Any:
-            if here.acquire(blocking=False):
-                try:
-                    return job()
-                finally:
-                    here.release()
-            if all(each.done() for each in started):
-                with suppress(BrokenProcessPool):
-                    return pool.submit(job).result()
-            return job()
+            try:
+                return pool.submit(job).result()
+            except BrokenProcessPool:
+                return job()
 
         handler = signal.signal(signal.SIGINT, signal.SIG_IGN)  # Inherited: Ctrl-C is ours alone.
         try:
-            started = [pool.submit(warm_up) for _ in range(count)]
+            for _ in range(count):  # Starts them now, before any thread is at work.
+                pool.submit(int)
         finally:
             signal.signal(signal.SIGINT, handler)
         try:

@@ -119,14 +119,16 @@ class Store:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is not a store, or its zarr.json is damaged.") from error
         check_version(path, self.attributes.get("format_version"), FORMAT_VERSION)
+        self.arrays = sorted({name.partition("/")[0] for name in self.attributes["checksums"]})
+        self.arrays.remove("tile")
+        if array not in self.arrays:
+            raise InputError(f"{path} has no array {array}. Run `dvc repro`.")
         # The store's other arrays are left out, so that adding one changes no fingerprint.
         self.attributes["checksums"] = {
             name: value
             for name, value in self.attributes["checksums"].items()
             if name.startswith((f"{array}/", "tile/"))
         }
-        if f"{array}/zarr.json" not in self.attributes["checksums"]:
-            raise InputError(f"{path} has no array {array}. Run `dvc repro`.")
         self.tiles: list[str] = self._array("tile", "tile/c.0")[:].tolist()
         image = self._array(array)
         self.shape: tuple[int, ...] = image.shape

@@ -30,32 +30,25 @@ def worker_count() -> int:
     return int(cpu_count())
 
 
-def run_jobs(
-    jobs: Sequence[Callable[[], T]], finished: Callable[[T], None], warm_up: Callable[[], object]
-) -> None:
-    """Run every job, and call `finished` here with each result as it arrives.
-
-    `warm_up` loads what the jobs need into a new process.
-    """
+def run_jobs(jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]) -> None:
+    """Run every job, and call `finished` here with each result as it arrives."""
     if address := os.environ.get("HISTOCAPS_SCHEDULER"):
         _on_cluster(address, jobs, finished)
     else:
-        _locally(jobs, finished, warm_up)
+        _locally(jobs, finished)
 
 
-def _locally(
-    jobs: Sequence[Callable[[], T]], finished: Callable[[T], None], warm_up: Callable[[], object]
-) -> None:
+def _locally(jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]) -> None:
     """Dask's threaded scheduler, which opens no port."""
     from dask.callbacks import Callback
     from dask.threaded import get
 
     count = worker_count()
-    processes = min(count, len(jobs)) - 1 if len(jobs) >= FEW_JOBS else 0
+    in_processes = count > 1 and len(jobs) >= FEW_JOBS
     stopping.clear()
     with (
         ThreadPoolExecutor(count) as pool,
-        offloading(processes, warm_up) if processes else nullcontext(operator.call) as run,
+        offloading(min(count, len(jobs))) if in_processes else nullcontext(operator.call) as run,
         Callback(posttask=lambda _key, result, *_: finished(result)),
     ):
         graph: Any = {("job", -number): (partial(run, job),) for number, job in enumerate(jobs)}

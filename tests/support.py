@@ -17,6 +17,7 @@ from ruamel.yaml import YAML
 
 from pipeline import demo
 from train.cli import main
+from train.engine.backend import start
 
 ROOT = Path(__file__).parent.parent
 CLASSES = ("airy", "crowded", "fibrous")
@@ -32,7 +33,14 @@ TINY = {
     "models.cnn.filters": 16,
     "models.cnn.learning_rate": 0.003,
     "models.cnn.batch_size": 8,
+    "backbone.weights": "weights",
+    "backbone.size": 48,
+    "backbone.crop": 40,
+    "backbone.epochs": 12,
+    "backbone.batch_size": 8,
+    "backbone.learning_rate": 0.01,
 }
+BACKBONE = {"models.backbone": {"architecture": "backbone", "stores": ["raw"], "uses": "backbone"}}
 
 
 @cache
@@ -65,6 +73,34 @@ def write_tiles(folder, fields=range(8), name="{kind}/secret{field}_{copy}.png")
             for copy in (0, 1):
                 path = folder / name.format(kind=kind, field=field, copy=copy)
                 put(path, np.rot90(tissue(kind, field), copy))
+
+
+def write_weights(folder, family="ResNetBackbone", seed=0):
+    """A small network with random weights, as KerasHub saves one."""
+    start()
+    import keras
+    import keras_hub
+
+    transformer = {"image_shape": (32, 32, 3), "patch_size": 8, "num_layers": 1, "num_heads": 2}
+    transformer["hidden_dim"] = 16
+    settings = {
+        "ResNetBackbone": {
+            "input_conv_filters": [64],
+            "input_conv_kernel_sizes": [3],
+            "stackwise_num_filters": [64, 8],
+            "stackwise_num_blocks": [1, 1],
+            "stackwise_num_strides": [1, 2],
+            "block_type": "basic_block",
+        },
+        "ViTBackbone": transformer | {"mlp_dim": 16},
+        "DINOV2Backbone": transformer
+        | {"intermediate_dim": 16, "position_embedding_shape": (32, 32)},
+        "VGGBackbone": {"stackwise_num_repeats": [1], "stackwise_num_filters": [4]},
+    }
+    keras.utils.set_random_seed(seed)
+    network = getattr(keras_hub.models, family)(**settings[family])
+    network.save_to_preset(str(folder))
+    return network
 
 
 def set_params(folder, changes):

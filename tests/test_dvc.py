@@ -11,7 +11,17 @@ import venv
 import pytest
 from ruamel.yaml import YAML
 
-from tests.support import ROOT, TINY, contents, rows, run, set_params, shell, write_tiles
+from tests.support import (
+    ROOT,
+    TINY,
+    contents,
+    rows,
+    run,
+    set_params,
+    shell,
+    write_tiles,
+    write_weights,
+)
 
 CAPSNET_ONWARD = {"scan", "train@capsnet", "evaluate@capsnet", "report"}
 SHIPPED = ("setup.cfg", "pyproject.toml", "README.md", "LICENSE", "dvc.yaml", "params.yaml")
@@ -99,6 +109,22 @@ def test_a_loss_experiment_refits_the_capsule_model_alone(dvc):
 def test_an_enhancement_experiment_in_a_temporary_copy(dvc):
     output = dvc("exp", "run", "--temp", "-S", "enhance.gamma=1.5")
     assert ran(output) == CAPSNET_ONWARD | {"enhance"}
+
+
+def test_one_setting_turns_the_backbone_on_and_refits_nothing_else(project, dvc):
+    write_weights(project[0] / "weights")
+    output = dvc(
+        "exp", "run", "-S", "++models.backbone=${extras.backbone}", "-S", "backbone.epochs=2"
+    )
+    assert ran(output) == {"scan", "raw", "train@backbone", "evaluate@backbone", "report"}
+    assert "epoch 2/2" in output
+    assert (
+        "test.shift_drop_worst"
+        in json.loads(dvc("metrics", "diff", "--json"))["data/reports/backbone/metrics.json"]
+    )
+    write_weights(project[0] / "weights", seed=1)  # Other weights under the same name.
+    assert ran(dvc("repro", "train@backbone")) == {"scan", "train@backbone"}
+    shutil.rmtree(project[0] / "data/reports/backbone")
 
 
 def test_a_queued_experiment_with_cross_validation(dvc):

@@ -98,7 +98,7 @@ class Network:
                 self._forward([view(images, number) for images in batch])
                 for number in range(views or self.recipe.views)
             ]
-            found.append(np.mean(outputs, axis=0, dtype=np.float64)[: len(block)])
+            found.append(np.asarray(outputs, np.float64).mean(axis=0)[: len(block)])
         return np.concatenate(found, dtype=np.float64)
 
     def weights(self) -> dict[str, NDArray[Any]]:

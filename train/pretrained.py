@@ -40,15 +40,20 @@ class Trunk(TypedDict):
 class Pretrained(NamedTuple):
     recipe: BackboneRecipe  # With what the family decides filled in.
     trunk: Trunk
-    weights: dict[str, NDArray[Any]]
+    weights: list[NDArray[Any]]
     mean: list[float]
     deviation: list[float]
 
 
 def _models() -> Any:
     require_extra()
-    import keras_hub
-
+    try:
+        import keras_hub
+    except ImportError as error:
+        raise InputError(
+            f"KerasHub does not work with the libraries here ({_first_line(error)}). Install the "
+            "`backbone` extra, which picks versions that fit."
+        ) from error
     return keras_hub.models
 
 
@@ -97,29 +102,31 @@ def resize_positions(table: NDArray[Any], side: int) -> NDArray[Any]:
     return np.concatenate([table[:1], grid.reshape(side * side, -1)])
 
 
-def _at_size(folder: Path, size: int) -> tuple[str, dict[str, Any], dict[str, NDArray[Any]]]:
+def _at_size(folder: Path, size: int) -> tuple[str, dict[str, Any], list[NDArray[Any]]]:
     """The family, configuration and weights of the network in `folder`, for tiles of `size`."""
     read = _models().Backbone.from_preset
-    network = read(str(folder))
+    network = read(str(folder), load_weights=False)
     family = type(network).__name__
     if family not in FAMILIES:
         raise ValueError(f"it is a {family}")
-    config = {key: value for key, value in network.get_config().items() if key != "dtype"}
-    if not FAMILIES[family].any_size:
-        patch = int(np.max(config["patch_size"]))
-        config["image_shape"] = [size, size, 3]
-    if family == "DINOV2Backbone":  # KerasHub resizes these positions as it reads them.
-        config["use_mask_token"] = False
-        network = read(str(folder), image_shape=(size, size, 3), use_mask_token=False)
-    weights = {weight.path: weight.numpy() for weight in network.weights}
-    if family == "ViTBackbone":
-        (path,) = (path for path in weights if "position_embedding" in path)
-        weights[path] = resize_positions(weights[path], size // patch)
+    config = network.get_config()
+    del config["dtype"], config["name"]  # The recipe decides one, and the other renames weights.
+    side = None if FAMILIES[family].any_size else size
+    config["image_shape"], options = [side, side, 3], {}
+    if family == "DINOV2Backbone":
+        config["use_mask_token"] = False  # It serves pretraining, and would get no gradient.
+        options["image_shape"] = (size, size, 3)  # KerasHub resizes its positions as it reads.
+    weights = []
+    for weight in read(str(folder), **options).weights:
+        if family == "ViTBackbone" and "position_embedding" in weight.path:
+            weights.append(resize_positions(weight.numpy(), size // config["patch_size"][0]))
+        elif weight.name != "mask_token":
+            weights.append(weight.numpy())
     return family, config, weights
 
 
 def load_pretrained(recipe: BackboneRecipe) -> Pretrained:
-    require_extra()
+    _models()  # Fails before any download.
     found = find_weights(recipe.weights)
     folder = found if isinstance(found, Path) else _download(found)
     try:

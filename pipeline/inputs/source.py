@@ -84,8 +84,13 @@ class Folder:
 
 
 @lru_cache(maxsize=4)
-def _index(path: Path, stamp: str) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
-    """An open zip and its members by name, once a process for each `stamp` of the file."""
+def _index(
+    path: Path, stamp: str, process: int
+) -> tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]:
+    """An open zip and its members by name, once for each `stamp` of the file.
+
+    Each `process` opens its own, because a fork would share its parent's place in the file.
+    """
     try:
         try:  # macOS writes UTF-8 names without saying so.
             archive = zipfile.ZipFile(path, metadata_encoding="utf-8")
@@ -112,10 +117,10 @@ class Zip:
 
     def entries(self) -> Iterator[Entry]:
         _, stamp, changed = _entry("", self.path.stat())
-        return (Entry(name, stamp, changed) for name in _index(self.path, stamp)[1])
+        return (Entry(name, stamp, changed) for name in _index(self.path, stamp, os.getpid())[1])
 
     def open(self, name: str) -> IO[bytes]:
-        archive, members = _index(self.path, _entry("", self.path.stat()).stamp)
+        archive, members = _index(self.path, _entry("", self.path.stat()).stamp, os.getpid())
         if name not in members:
             raise TileError("no longer in the zip")
         _check_size(members[name].file_size)  # zipfile never reads past the declared size.

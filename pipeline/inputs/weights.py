@@ -14,7 +14,7 @@ HUB_NAME = r"(?:hf://)?(\w[\w.-]*/\w[\w.-]*(?:@[\w.-]+)?)"
 
 
 def require_extra() -> None:
-    if not all(map(find_spec, ("keras_hub", "huggingface_hub", "safetensors"))):
+    if not all(map(find_spec, ("keras_hub", "safetensors"))):
         raise InputError(
             "a backbone model needs the `backbone` extra, which is not installed. In a checkout, "
             "run `pip install -c constraints.txt -e '.[backbone]'` (see docs/backbone.md)."

@@ -41,7 +41,7 @@ def read(workspace, name):
 
 
 def test_under_jax():
-    tests = ("tests/train/test_models.py", "tests/train/test_fit.py", "-m", "both_backends")
+    tests = ("tests/train", "-m", "both_backends")
     output = shell(ROOT, sys.executable, "-m", "pytest", "-q", *tests, env=JAX)
     assert " passed" in output
 

@@ -1,31 +1,28 @@
 """Trains epoch by epoch, keeps the best by validation, and resumes from a checkpoint."""
 
-import json
 import math
 import time
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.console import progress, say
 from pipeline.errors import InputError
-from pipeline.files import code_fingerprint, fingerprint, replacing
+from pipeline.files import code_fingerprint, fingerprint
 from pipeline.inputs.weights import identify_weights
 from pipeline.params import BackboneRecipe, Params, Recipe
 from train.engine.backend import start
+from train.engine.checkpoint import Epoch, Weights, restore, save
 from train.models import architecture
 from train.network import Input, Network, describe_input
 from train.pretrained import load_pretrained
 from train.scoring.confusion import confusion_matrix, summarise
 
 CURVES = ("accuracy", "precision", "recall", "f1", "mcc", "kappa")
-Epoch = dict[str, float]
-Weights = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
@@ -56,34 +53,6 @@ def _curves(subset: str, loss: float, confusion: NDArray[Any]) -> Epoch:
     return {f"{subset}_{name}": round(float(value), 6) for name, value in values.items()}
 
 
-def _save(path: Path, history: list[Epoch], kept: dict[str, Weights], state: list[Any]) -> None:
-    arrays: dict[str, Any] = {
-        f"{kind}/{name}": weight for kind, each in kept.items() for name, weight in each.items()
-    }
-    arrays |= {f"state/{number}": each.numpy() for number, each in enumerate(state)}
-    with replacing(path) as partial:
-        np.savez(partial, history=json.dumps(history), **arrays)
-
-
-def _restore(path: Path, state: list[Any]) -> tuple[list[Epoch], dict[str, Weights]]:
-    """The history, and the `best` and `average` weights, of the epochs already finished."""
-    kept: dict[str, Weights] = {"best": {}, "average": {}}
-    try:
-        with path.open("rb") as file:
-            saved = dict(np.load(file))
-    except (FileNotFoundError, BadZipFile, EOFError, ValueError):
-        return [], kept
-    for number, variable in enumerate(state):
-        variable.assign(saved[f"state/{number}"])
-    history = json.loads(str(saved["history"]))
-    say(f"Resuming after epoch {len(history)}.")
-    for key, weight in saved.items():
-        kind, _, name = key.partition("/")
-        if kind in kept:
-            kept[kind][name] = weight
-    return history, kept
-
-
 def moving_average(average: Weights, weights: Weights, share: float) -> Weights:
     """`share` of the average so far and the rest of `weights`, batch-norm statistics included."""
     return {name: new + share * (average.get(name, new) - new) for name, new in weights.items()}
@@ -97,8 +66,7 @@ def _untrained(
     found = load_pretrained(recipe)
     inputs = [Input(shape=list(arrays[0].shape[1:]), mean=found.mean, deviation=found.deviation)]
     network = Network(found.recipe, inputs, classes, policy, found.trunk)
-    head = {path: each for path, each in network.weights().items() if path.startswith("classes/")}
-    network.set_weights(found.weights | head)
+    network.model.set_weights(found.weights + network.model.get_layer("classes").get_weights())
     return network
 
 
@@ -129,7 +97,9 @@ def fit(
         f"tiles{', streamed' if stepper.streamed else ''}, {weights_count:,} weights."
     )
 
-    history, kept = _restore(checkpoint, stepper.state())
+    done = restore(checkpoint, stepper.state())
+    if history := done.history:
+        say(f"Resuming after epoch {len(history)}.")
     while len(history) < recipe.epochs and not has_stalled(history, recipe.patience):
         number, began = len(history) + 1, time.monotonic()
         with progress(f"epoch {number}", stepper.steps * stepper.batch_size) as bar:
@@ -137,7 +107,7 @@ def fit(
             epoch = {"epoch": number} | _curves("train", *stepper.run_epoch(number, bar.update))
         trained = weights = network.weights()
         if recipe.average:
-            kept["average"] = weights = moving_average(kept["average"], trained, recipe.average)
+            done.average = weights = moving_average(done.average, trained, recipe.average)
         if len(val):
             network.set_weights(weights)
             scores = network.scores(arrays, val, views=1)
@@ -153,14 +123,14 @@ def fit(
             )
         history.append(epoch)
         if best_epoch(history) == number:
-            kept["best"] = weights
-        _save(checkpoint, history, kept, stepper.state())
+            done.best = weights
+        save(checkpoint, done, stepper.state())
         shown = (key for key in epoch if key.endswith(("loss", "accuracy")))
         figures = ", ".join(f"{key} {epoch[key]:.4f}" for key in shown)
         say(f"epoch {number}/{recipe.epochs}: {figures} ({time.monotonic() - began:.1f} s)")
 
     final = Network(recipe, network.inputs, classes, trunk=network.trunk) if mixed else network
-    final.set_weights(kept["best"])
+    final.set_weights(done.best)
     return Fitted(final, history, best_epoch(history))
 
 

@@ -11,8 +11,6 @@ from pipeline.params import CapsnetRecipe, Params
 from train.augment import Augmentation
 from train.models import Shapes
 
-# Each store's kind of convolution, and its grid of primary capsules.
-STREAMS = {"raw": (layers.Conv2D, (8, 4)), "enhanced": (layers.SeparableConv2D, (4, 4))}
 CLASS_CAPSULE_SIZE = 16
 EPSILON = 1e-9  # The norm has no gradient at zero.
 
@@ -102,6 +100,20 @@ class ThreefoldMarginLoss(keras.losses.Loss):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "folds": self.folds}
+
+
+def separable(filters: int, size: int, **options: Any) -> layers.Layer:
+    """A separable convolution that starts with the gain of an ordinary one.
+
+    Keras' default makes each layer's output about six times weaker. After four layers and the
+    squash nothing is left, and the stream never learns.
+    """
+    unit_gain = keras.initializers.RandomNormal(stddev=1 / size)
+    return layers.SeparableConv2D(filters, size, depthwise_initializer=unit_gain, **options)
+
+
+# Each store's kind of convolution, and its grid of primary capsules.
+STREAMS = {"raw": (layers.Conv2D, (8, 4)), "enhanced": (separable, (4, 4))}
 
 
 def stream(image: Any, name: str, filters: int) -> Any:
