@@ -26,6 +26,11 @@ from tests.support import ROOT, run, set_params
         ("models.cnn.jitter", 0.1, "0.1", "dropout"),
         ("models.cnn.architecture", "os", '"os"', "capsnet or cnn"),
         ("models.capsnet.stores", ["enhanced", "raw"], '["enhanced", "raw"]', "[raw, enhanced]"),
+        ("models.cnn.views", 8, "8", "1 or 2 or 4"),
+        ("loss.folds", 0, "0", "from 1 to 3"),
+        ("backbone.epoch", 3, "3", "epochs"),
+        ("backbone.weights", None, "null", "Hugging Face name"),
+        ("evaluate.shifts", "no", '"no"', "true or false"),
         ("cv.models", ["resnet"], '["resnet"]', "capsnet, cnn"),
     ],
 )

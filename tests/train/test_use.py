@@ -118,7 +118,7 @@ def test_loading_a_model_runs_no_code_and_refuses_a_newer_one(trained):
         (folder / "model.json").write_text(json.dumps(card | changes))
         return run(trained, "predict", *CAPSNET, "tiles", fails=True)
 
-    assert "Upgrade histocaps" in refusal({"format_version": 2})
+    assert "Upgrade histocaps" in refusal({"format_version": 3})
     assert "allowed: capsnet or cnn" in refusal({"recipe": card["recipe"] | {"architecture": "os"}})
     with np.load(folder / "weights.npz") as weights:
         names = list(weights)
