@@ -8,7 +8,7 @@ from benchmarks.harness import Row, linked_workspace, measure
 from tests.support import set_params
 
 # The models only have to exist, and the stores only have to hold this many tiles.
-QUICK = {"data.source": "../tiles", "data.size": 32} | {
+QUICK = {"data.source": "../tiles", "data.size": 32, "evaluate.shifts": False} | {
     f"models.{model}.{key}": value
     for model in ("capsnet", "cnn")
     for key, value in {"epochs": 1, "filters": 1, "batch_size": 256}.items()
