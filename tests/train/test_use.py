@@ -119,7 +119,9 @@ def test_loading_a_model_runs_no_code_and_refuses_a_newer_one(trained):
         return run(trained, "predict", *CAPSNET, "tiles", fails=True)
 
     assert "Upgrade histocaps" in refusal({"format_version": 3})
-    assert "allowed: backbone or capsnet or cnn" in refusal({"recipe": card["recipe"] | {"architecture": "os"}})
+    assert "allowed: backbone or capsnet or cnn" in refusal(
+        {"recipe": card["recipe"] | {"architecture": "os"}}
+    )
     with np.load(folder / "weights.npz") as weights:
         names = list(weights)
     np.savez(folder / "weights.npz", **{name: np.array([Trap()]) for name in names})
