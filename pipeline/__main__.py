@@ -40,8 +40,7 @@ for name, summary in STAGES.items():
 add_command("all", "Run every stage in order, without DVC.", list(STAGES))
 
 if __name__ == "__main__":
-    # Searching the libraries' objects for garbage, as they load and at exit, takes a third of a
-    # short run.
+    # Spares a short run the search of the libraries' objects for garbage, on loading and at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     main()
