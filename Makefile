@@ -1,19 +1,28 @@
 PYTHON ?= python3
 # Stage commands call `python`, so the environment must come first on the path.
 RUN := PATH="$(CURDIR)/.venv/bin:$$PATH"
+PYTHONS := 3.11 3.12 3.13 3.14
+PLATFORMS := x86_64-manylinux_2_28 x86_64-pc-windows-msvc aarch64-apple-darwin
+EXTRAS := backbone dev gpu jax
 
-.PHONY: repro test lint lock
+.PHONY: repro check test lint lock
 
 repro: .venv/installed
 	$(RUN) dvc repro
 
+check: lint
+	$(RUN) python -m pytest -n 2 --dist loadfile -m "not slow"
+
 test: .venv/tools-installed
 	$(RUN) python -m pytest -n 2 --dist loadfile
 
+# mypy reads the source through links that lay it out as it lies in a wheel.
 lint: .venv/tools-installed
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
-	$(RUN) mypy
+	rm -rf build/typed && mkdir -p build/typed/histocaps
+	ln -s "$(CURDIR)"/histocaps/*.py "$(CURDIR)/pipeline" "$(CURDIR)/train" build/typed/histocaps
+	cd build/typed && ln -s ../../benchmarks . && $(RUN) mypy --config-file ../../pyproject.toml
 
 .venv/installed: setup.cfg constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.12")'
@@ -25,6 +34,17 @@ lint: .venv/tools-installed
 	$(RUN) python -m pip install --quiet --constraint constraints.txt --editable '.[backbone,dev]'
 	touch $@
 
-# Needs uv. Run it after a change to the requirements in setup.cfg.
+# Renews the pins after a change to the requirements in setup.cfg. It then checks that they have
+# wheels for every Python, platform and extra, and that the lower bounds can be met together.
+# h5py is left to TensorFlow, whose wheels for different Pythons need different releases of it.
+# One of DVC's dependencies is pure Python, and is published without a wheel.
+RESOLVE := $(RUN) MACOSX_DEPLOYMENT_TARGET=14.0 uv pip compile setup.cfg --quiet --no-header --no-annotate
+WHEELS := --only-binary :all: --no-binary antlr4-python3-runtime
 lock:
-	uv pip compile setup.cfg --extra backbone --extra dev --universal --python-version 3.11 --no-header --no-annotate --quiet --output-file constraints.txt
+	$(RESOLVE) --extra backbone --extra dev --extra jax --universal --python-version 3.11 --no-emit-package h5py --output-file constraints.txt
+	for python in $(PYTHONS); do for platform in $(PLATFORMS); do for extra in $(EXTRAS); do \
+	  echo "Python $$python on $$platform, with $$extra"; \
+	  $(RESOLVE) $(WHEELS) --constraint constraints.txt --extra $$extra \
+	    --python-version $$python --python-platform $$platform > /dev/null || exit 1; \
+	done; done; done
+	$(RESOLVE) $(WHEELS) --extra backbone --resolution lowest-direct --python-version 3.11 > /dev/null

@@ -1,146 +1,84 @@
-# Each stage lists the code and parameters that can change its result. The source is not a
-# dependency: `scan` looks at it on every run, and the later stages depend on its checksums.
+# `scan` runs every time. It checksums the source, and writes a stamp for each other stage from the
+# settings and the code that the stage uses, so neither the source nor any code is listed here.
 stages:
   scan:
-    desc: List, checksum and label the source, and check every parameter.
-    cmd: python -m pipeline scan
+    desc: List, checksum and label the source, check every parameter, and stamp the stages.
+    cmd: python -m histocaps pipeline scan
     always_changed: true
     params: [data]
-    outs:
-      - data/files.csv
-      - data/labels.csv
-      - data/origin.json
-      - data/pretrained
-      - data/raw_sizes.json
-      - data/working_size.json
+    outs:  # These persist, so that a failed scan loses nothing, and a pulled one can stand in.
+      - data/files.csv: {persist: true}
+      - data/labels.csv: {persist: true}
+      - data/origin.json: {persist: true}
+      - data/stamps: {persist: true}
+      - data/working_size.json: {persist: true}
 
   raw:
     desc: Decode every tile, and fix the row order of all stores.
-    cmd: python -m pipeline raw
-    deps:
-      - data/files.csv
-      - data/raw_sizes.json
-      - data/working_size.json
-      - pipeline/build.py
-      - pipeline/inputs/images.py
-      - pipeline/stages/raw.py
-      - pipeline/stores.py
-      - pipeline/transforms/arrays.py
-      - pipeline/transforms/resize.py
+    cmd: python -m histocaps pipeline raw
+    deps: [data/stamps/raw.json, data/files.csv, data/working_size.json]
     params: [data.on_error]
-    outs: [data/stores/raw.zarr, data/tiles.csv, data/skipped.csv]
+    outs: [data/stores/raw.zarr, data/checks/raw.npz, data/tiles.csv, data/skipped.csv]
 
   enhance:
     desc: Colour balance and fusion.
-    cmd: python -m pipeline enhance
-    deps:
-      - data/tiles.csv
-      - data/working_size.json
-      - pipeline/build.py
-      - pipeline/inputs/images.py
-      - pipeline/stages/enhance.py
-      - pipeline/stores.py
-      - pipeline/transforms/arrays.py
-      - pipeline/transforms/colour.py
-      - pipeline/transforms/elementary.py
-      - pipeline/transforms/enhance
-      - pipeline/transforms/filters.py
-      - pipeline/transforms/jit.py
-      - pipeline/transforms/resize.py
+    cmd: python -m histocaps pipeline enhance
+    deps: [data/stamps/enhance.json, data/tiles.csv, data/working_size.json]
     params: [enhance]
-    outs: [data/stores/enhanced.zarr]
+    outs: [data/stores/enhanced.zarr, data/checks/enhance.npz]
 
   features:
     desc: Sharpening, then Fourier and wavelet features.
-    cmd: python -m pipeline features
-    deps:
-      - data/tiles.csv
-      - data/working_size.json
-      - pipeline/build.py
-      - pipeline/inputs/images.py
-      - pipeline/stages/features.py
-      - pipeline/stores.py
-      - pipeline/transforms/arrays.py
-      - pipeline/transforms/colour.py
-      - pipeline/transforms/elementary.py
-      - pipeline/transforms/features
-      - pipeline/transforms/filters.py
-      - pipeline/transforms/jit.py
-      - pipeline/transforms/resize.py
+    cmd: python -m histocaps pipeline features
+    deps: [data/stamps/features.json, data/tiles.csv, data/working_size.json]
     params: [features]
-    outs: [data/stores/fft.zarr, data/stores/dwt.zarr]
+    outs: [data/stores/fft.zarr, data/stores/dwt.zarr, data/checks/features.npz]
 
   group:
     desc: Find tiles that show the same field of view.
-    cmd: python -m pipeline group
-    deps: [data/stores/raw.zarr/image, data/tiles.csv, pipeline/copies, pipeline/stages/group.py]
+    cmd: python -m histocaps pipeline group
+    deps: [data/stamps/group.json, data/stores/raw.zarr/image, data/tiles.csv]
     outs: [data/copies.csv, data/signatures.npy]
 
   split:
     desc: Assign whole groups to train, val and test.
-    cmd: python -m pipeline split
-    deps:
-      - data/copies.csv
-      - data/labels.csv
-      - data/origin.json
-      - data/tiles.csv
-      - pipeline/inputs/labels.py
-      - pipeline/splitting.py
-      - pipeline/stages/split.py
+    cmd: python -m histocaps pipeline split
+    deps: [data/stamps/split.json, data/copies.csv, data/labels.csv, data/origin.json, data/tiles.csv]
     params: [split]
     outs: [data/split.csv, data/split.json, data/patients.csv]
 
-  # Of a model's first store only `image` is listed, so that an array added to the raw store for
-  # a backbone refits no other model. Its last store is listed whole.
+  shifts:
+    foreach: [raw, enhance, features]
+    do:
+      desc: The same stores for a sample of the test tiles, under each stain shift.
+      cmd: python -m histocaps pipeline shifts ${item}
+      deps: ["data/stamps/shifts@${item}.json", data/split.csv, data/tiles.csv, data/working_size.json]
+      outs: ["data/shifted/${item}"]
+
+  inputs:
+    desc: Fingerprint what each model reads, so that it is refitted only when that changes.
+    cmd: python -m histocaps train inputs
+    deps: [data/stamps/inputs.json, data/checks, data/shifted, data/split.csv, data/split.json, data/stores]
+    outs: [data/inputs]
+
   train:
     foreach: ${models}
     do:
-      cmd: python -m train fit ${key}
-      deps:
-        - data/pretrained/${key}.json
-        - data/signatures.npy
-        - data/split.csv
-        - data/split.json
-        - data/stores/${item.stores[0]}.zarr/image
-        - data/stores/${item.stores[-1]}.zarr
-        - train/augment.py
-        - train/calibration.py
-        - train/dataset.py
-        - train/engine
-        - train/familiarity.py
-        - train/models/${item.architecture}.py
-        - train/network.py
-        - train/pretrained.py
-        - train/saved.py
-        - train/scoring/confusion.py
-        - train/stages/fit.py
+      cmd: python -m histocaps train fit ${key}
+      deps: ["data/stamps/train@${key}.json", "data/inputs/${key}.json", data/signatures.npy, data/split.json]
       params: ["models.${key}", "${item.uses}"]
       outs: ["data/models/${key}"]
 
   evaluate:
     foreach: ${models}
     do:
-      cmd: python -m train evaluate ${key}
+      cmd: python -m histocaps train evaluate ${key}
       deps:
+        - data/stamps/evaluate@${key}.json
+        - data/inputs/${key}.shifted.json
         - data/models/${key}
         - data/patients.csv
-        - data/split.csv
         - data/split.json
-        - data/stores/${item.stores[0]}.zarr/image
-        - data/stores/${item.stores[-1]}.zarr
-        - pipeline/transforms/shifts.py
-        - train/calibration.py
-        - train/classifier.py
-        - train/dataset.py
-        - train/models/${item.architecture}.py
-        - train/network.py
-        - train/pretrained.py
-        - train/results.py
-        - train/robustness.py
-        - train/saved.py
-        - train/scoring
-        - train/stages/evaluate.py
-      params: [evaluate]
       # Whatever names a tile or a patient is cached, so it never enters git.
       outs:
         - data/reports/${key}/details.json
@@ -150,40 +88,33 @@ stages:
         - data/reports/${key}/metrics.json: {cache: false}
       plots:
         - data/reports/${key}/curves.csv:
-            {cache: false, template: train/plots/curves.json, x: epoch, y: value}
+            {cache: false, template: .dvc/plots/curves.json, x: epoch, y: value}
         - data/reports/${key}/confusion.csv:
-            {cache: false, template: train/plots/confusion.json, x: predicted, y: label}
+            {cache: false, template: .dvc/plots/confusion.json, x: predicted, y: label}
         - data/reports/${key}/roc.csv:
             cache: false
-            template: train/plots/roc.json
+            template: .dvc/plots/roc.json
             x: false_positive_rate
             y: true_positive_rate
 
-  # The model folder stands for its recipe, loss, stores and split: it changes when they do.
   cv:
     foreach: ${cv.models}
     do:
-      cmd: python -m train cv ${item}
-      deps:
-        - data/models/${item}
-        - pipeline/splitting.py
-        - train/stages/cv.py
-      params: [cv.folds, split.seed, split.val]
+      cmd: python -m histocaps train cv ${item}
+      deps: ["data/stamps/cv@${item}.json", "data/inputs/${item}.json"]
+      params: [cv.folds]
       metrics:
         - data/reports/${item}/cv.json: {cache: false}
 
   report:
     desc: One offline page on the models and the data.
-    cmd: python -m train report
+    cmd: python -m histocaps train report
     deps:
+      - data/stamps/report.json
       - data/copies.csv
       - data/reports
       - data/skipped.csv
       - data/split.csv
       - data/split.json
       - data/stores
-      - pipeline/previews.py
-      - train/report
-      - train/stages/report.py
-    params: [models, cv.models]
     outs: [data/report/index.html]

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from benchmarks import preprocessing, training, waiting
-from pipeline.inputs.source import Folder, list_tiles
+from histocaps.pipeline.sources.containers import Folder, list_tiles
 
 PARTS = {
     "speed": preprocessing.speed,

@@ -19,11 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import fowlkes_mallows_score
 
-from pipeline.copies import find_copies, signatures
-from pipeline.copies.signature import CENTRE, SIZE
-from pipeline.inputs.images import decode
-from pipeline.splitting import leak
-from pipeline.transforms.resize import shrink_tile
+from histocaps.pipeline.copies import find_copies, signatures
+from histocaps.pipeline.copies.signature import CENTRE, SIZE
+from histocaps.pipeline.sources.images import decode
+from histocaps.pipeline.split.groups import leak
+from histocaps.pipeline.transforms.resize import shrink_tile
 
 TEST_SHARE = 0.2  # A sibling leaks from train and val alike, so their shares do not matter.
 SEEDS = 20

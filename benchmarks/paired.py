@@ -6,10 +6,10 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline import paths
-from pipeline.errors import InputError
-from pipeline.tables import read_rows
-from train.scoring.intervals import mean_interval
+from histocaps.pipeline import paths
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.tables import read_rows
+from histocaps.train.evaluation.intervals import mean_interval
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from PIL import Image
 
 from benchmarks.harness import Cost, Row, linked_workspace, python
-from pipeline.inputs.images import decode
-from pipeline.transforms.resize import shrink_tile
+from histocaps.pipeline.sources.images import decode
+from histocaps.pipeline.transforms.resize import shrink_tile
 from tests import oracle
 from tests.support import set_params
 
@@ -33,7 +33,7 @@ def baseline_seconds(files: list[Path]) -> float:
 
 def build(folder: Path, cores: int | None = None) -> list[Cost]:
     shutil.rmtree(folder / "data", ignore_errors=True)
-    return [python(folder, "pipeline", stage, cores=cores) for stage in STAGES]
+    return [python(folder, "histocaps", "pipeline", stage, cores=cores) for stage in STAGES]
 
 
 def _total(costs: list[Cost]) -> float:

@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from benchmarks.harness import Row, python
-from pipeline.params import load_params
+from histocaps.params import load_params
+from histocaps.train.engine.backend import start
+from histocaps.train.network import Network, input_statistics
+from histocaps.train.recipe import Training
 from tests.support import ROOT
-from train.engine.backend import start
-from train.network import Network, describe_input
 
 STEPS = {"cpu": 12, "gpu": 500}
 EPOCHS = 3  # Timed, after one that compiles.
@@ -26,7 +27,7 @@ STORES = {"capsnet": ((50, 50, 3), np.uint8), "cnn": ((64, 64, 2), np.float16)}
 
 def _library_defaults() -> None:
     """Undo this project's own settings, so that the baseline is what a plain script gets."""
-    if os.environ["KERAS_BACKEND"] == "jax":
+    if os.environ.get("KERAS_BACKEND") == "jax":
         sys.modules["jax"].config.update("jax_default_matmul_precision", None)
     else:
         sys.modules["tensorflow"].config.experimental.enable_tensor_float_32_execution(True)
@@ -35,20 +36,21 @@ def _library_defaults() -> None:
 def _prepare(name: str, plain: bool) -> tuple[Callable[[], Any], int, str]:
     """A function that trains one epoch, its number of steps, and the device."""
     if plain:
-        del os.environ["TF_ENABLE_ONEDNN_OPTS"]
+        import keras  # noqa: F401  Before `start` can set its environment.
     _, device = start()
-    from train.engine.stepper import Stepper, make_optimizer
+    from histocaps.train.engine.stepper import Stepper, make_optimizer
 
     params, random = load_params(ROOT / "params.yaml"), np.random.default_rng(0)
-    recipe, steps = params.models[name], STEPS["gpu" if device.gpu_memory else "cpu"]
+    recipe: Any = params.models[name]
+    steps = STEPS["gpu" if device.gpu_memory else "cpu"]
     rows, (shape, dtype) = np.arange(steps * recipe.batch_size), STORES[name]
     arrays = [random.integers(0, 256, (len(rows), *shape), np.uint8).astype(dtype) for _ in "ab"]
     labels = (rows % 5).astype(np.int32)
     policy = "mixed_bfloat16" if device.bfloat16 and not plain else "float32"
-    network = Network(recipe, [describe_input(each, rows) for each in arrays], 5, policy)
-    loss = network.architecture.loss(params)
+    network = Network(recipe, [input_statistics(each, rows) for each in arrays], 5, policy)
+    loss = recipe.loss()
     if not plain:
-        stepper = Stepper(network, recipe, loss, arrays, labels, rows)
+        stepper = Stepper(network, loss, arrays, labels, rows)
         return lambda: stepper.run_epoch(1, lambda _: None), steps, device.name
     _library_defaults()
     inputs, model = [each.astype(np.float32) / 255 for each in arrays], network.model
@@ -68,6 +70,7 @@ def main(name: str, loop: str) -> None:
 
 def steps() -> Iterator[Row]:
     for name, recipe in load_params(ROOT / "params.yaml").models.items():
+        assert isinstance(recipe, Training)
         outputs = (python(ROOT, __name__, name, loop).output for loop in ("plain", "own"))
         (plain, device, _), (own, *_) = (each.split("step|")[1].split("|", 2) for each in outputs)
         yield (

@@ -1,1 +1,1 @@
-"""Files to stores, groups and splits. Nothing here imports Keras or `train`."""
+"""From a source of tiles to stores and a split. Nothing here imports Keras or knows a model."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from pipeline.errors import InputError
+from histocaps.pipeline.errors import InputError
 
 
 def say(message: str) -> None:

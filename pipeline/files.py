@@ -1,4 +1,4 @@
-"""Writing that survives a crash: whole files, and locked side folders for long work."""
+"""Writing that survives a crash: whole files, and locked staging folders for long work."""
 
 import hashlib
 import json
@@ -7,12 +7,11 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pipeline.errors import InputError
-from pipeline.paths import WORK
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.paths import WORK
 
 
 def checksum(content: bytes) -> str:
@@ -27,14 +26,6 @@ def fingerprint(*parts: object) -> str:
 def numeric_fingerprint(*parts: object) -> int:
     """Nine digits of a fingerprint, which `dvc metrics diff` can show."""
     return int(fingerprint(*parts), 16) % 10**9
-
-
-@cache
-def code_fingerprint(*packages: str) -> str:
-    """A checksum of the source files of this project's `packages`."""
-    root = Path(__file__).parent.parent
-    files = (file for package in packages for file in sorted((root / package).rglob("*.py")))
-    return fingerprint([checksum(file.read_bytes()) for file in files])
 
 
 @contextmanager
@@ -62,7 +53,7 @@ def read_json(path: Path) -> Any:
 
 
 @contextmanager
-def side_folder(name: str, key: str) -> Iterator[Path]:
+def staging_folder(name: str, key: str) -> Iterator[Path]:
     """A locked folder for the job `name`, kept if the block fails and removed if it finishes.
 
     `key` stands for the job's inputs, parameters and code: what an interrupted run left is
@@ -86,8 +77,8 @@ def side_folder(name: str, key: str) -> Iterator[Path]:
 
 
 def publish(folder: Path, target: Path) -> None:
-    """Move a folder out of a side folder, into place. `target` is never seen half written."""
+    """Move a folder out of a staging folder, into place. `target` is never seen half written."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    if target.exists():  # The side folder takes the old one with it when it goes.
+    if target.exists():  # The staging folder takes the old one with it when it goes.
         target.rename(Path(tempfile.mkdtemp(dir=folder.parent), target.name))
     folder.rename(target)

@@ -6,8 +6,7 @@ from pathlib import Path
 DATA = Path("data")
 FILES = DATA / "files.csv"
 WORKING_SIZE = DATA / "working_size.json"
-RAW_SIZES = DATA / "raw_sizes.json"
-PRETRAINED = DATA / "pretrained"
+STAMPS = DATA / "stamps"
 LABELS = DATA / "labels.csv"
 ORIGIN = DATA / "origin.json"
 TILES = DATA / "tiles.csv"
@@ -18,14 +17,17 @@ SPLIT = DATA / "split.csv"
 SPLIT_SUMMARY = DATA / "split.json"
 PATIENTS = DATA / "patients.csv"
 STORES = DATA / "stores"
+CHECKS = DATA / "checks"
+SHIFTED = DATA / "shifted"
+INPUTS = DATA / "inputs"
 MODELS = DATA / "models"
 REPORTS = DATA / "reports"
 REPORT = DATA / "report" / "index.html"
 WORK = DATA / ".work"
 
 
-def store_path(name: str) -> Path:
-    return STORES / f"{name}.zarr"
+def store_path(name: str, folder: Path = STORES) -> Path:
+    return folder / f"{name}.zarr"
 
 
 def resolve(path: str | Path) -> Path:

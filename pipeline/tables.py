@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from pipeline.errors import InputError
-from pipeline.files import replacing
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.files import replacing
 
 FORMULA = re.compile(r"'*[=+\-@\t\r\n]")
 

@@ -1,20 +1,25 @@
 """Runs independent jobs on Dask: on this machine, or on a cluster."""
 
-import operator
+import multiprocessing
 import os
+import signal
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from functools import partial
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from pipeline.errors import InputError
-from pipeline.offload import offloading
+from histocaps.pipeline.console import say
+from histocaps.pipeline.errors import InputError
 
 T = TypeVar("T")
 
 FEW_JOBS = 20  # Fewer are over before another process could help.
+MOST_ON_WINDOWS = 61  # Python can wait for no more processes there.
+# A fork starts with the libraries and kernels loaded, and shares them. Only on Linux is it safe.
+START = "fork" if sys.platform == "linux" else "spawn"
 
 stopping = threading.Event()  # Set when a run fails or is interrupted; long jobs look at it.
 
@@ -39,19 +44,28 @@ def run_jobs(jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]) -> 
 
 
 def _locally(jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]) -> None:
-    """Dask's threaded scheduler, which opens no port."""
+    """Dask's local schedulers, which open no port. On small tiles, threads wait for the GIL."""
     from dask.callbacks import Callback
+
+    graph: Any = {("job", -number): (job,) for number, job in enumerate(jobs)}
+
+    def record(key: Any, result: T, *_: object) -> None:
+        del graph[key]
+        finished(result)
+
+    count = min(worker_count(), max(len(jobs), 1))
+    stopping.clear()
+    with Callback(posttask=record):
+        if count > 1 and len(jobs) >= FEW_JOBS:
+            with suppress(BrokenProcessPool):  # If a process is killed, threads do the rest.
+                _in_processes(dict(graph), count)
+        _in_threads(dict(graph), count)
+
+
+def _in_threads(graph: Any, count: int) -> None:
     from dask.threaded import get
 
-    count = worker_count()
-    in_processes = count > 1 and len(jobs) >= FEW_JOBS
-    stopping.clear()
-    with (
-        ThreadPoolExecutor(count) as pool,
-        offloading(min(count, len(jobs))) if in_processes else nullcontext(operator.call) as run,
-        Callback(posttask=lambda _key, result, *_: finished(result)),
-    ):
-        graph: Any = {("job", -number): (partial(run, job),) for number, job in enumerate(jobs)}
+    with ThreadPoolExecutor(count) as pool:
         try:
             get(graph, list(graph), pool=pool)
         except BaseException:
@@ -59,12 +73,39 @@ def _locally(jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]) -> 
             raise
 
 
+def _start_worker() -> None:
+    """Ctrl-C is the parent's to handle, and a killed run must leave nothing that still writes."""
+
+    def watch(parent: Any) -> None:
+        parent.join()
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()
+
+
+def _in_processes(graph: Any, count: int) -> None:
+    import dask.multiprocessing
+    from dask.callbacks import Callback
+
+    others = set(multiprocessing.active_children())
+
+    def stop_workers(_graph: object, _state: object, failed: bool) -> None:
+        if failed:  # Dask would wait for their jobs to end.
+            for process in set(multiprocessing.active_children()) - others:
+                process.terminate()
+
+    count = min(count, MOST_ON_WINDOWS) if sys.platform == "win32" else count
+    with dask.config.set({"multiprocessing.context": START}), Callback(finish=stop_workers):
+        dask.multiprocessing.get(
+            graph, list(graph), count, optimize_graph=False, initializer=_start_worker, chunksize=1
+        )
+
+
 def _on_cluster(
     address: str, jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]
 ) -> None:
     from distributed import Client, KilledWorker, as_completed
-
-    from pipeline.console import say
 
     try:
         client = Client(address, set_as_default=False)

@@ -1,4 +1,5 @@
 import shutil
+import signal
 
 import pytest
 from hypothesis import settings
@@ -7,6 +8,8 @@ from tests.support import TINY, run, set_params, write_tiles
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
+# A shell starts background jobs deaf to Ctrl-C, and the processes under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
@@ -44,3 +47,10 @@ def built(_built, tmp_path):
 def trained(_trained, tmp_path):
     """A workspace with both models fitted and evaluated."""
     return shutil.copytree(_trained, tmp_path / "work")
+
+
+def pytest_collection_modifyitems(items):
+    """Whatever fits a model is slow."""
+    for item in items:
+        if "trained" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)

@@ -3,6 +3,8 @@
 import csv
 import io
 import os
+import re
+import shutil
 import subprocess
 import sys
 import time
@@ -15,12 +17,14 @@ from click.testing import CliRunner
 from PIL import Image
 from ruamel.yaml import YAML
 
-from pipeline import demo
-from train.cli import main
-from train.engine.backend import start
+from histocaps.cli import main
+from histocaps.pipeline.sources import demo
+from histocaps.train.engine.backend import start
+from histocaps.workspace import SETTINGS
 
 ROOT = Path(__file__).parent.parent
 CLASSES = ("airy", "crowded", "fibrous")
+SHIFT_STAGES = ("shifts@raw", "shifts@enhance", "shifts@features")
 TINY = {
     "data.source": "tiles",
     "split.val": 0.15,
@@ -126,7 +130,35 @@ def run(folder, *arguments, fails=False):
 
 
 def stages(folder, *names):
-    return "".join(run(folder, "pipeline", name) for name in names)
+    return "".join(run(folder, "pipeline", *name.split("@")) for name in names)
+
+
+def copy_checkout(folder):
+    """The files of a clone that the product needs."""
+    skip = shutil.ignore_patterns("__pycache__")
+    for name in ("histocaps", "pipeline", "train"):
+        shutil.copytree(ROOT / name, folder / name, ignore=skip)
+    for name in (*SETTINGS, "setup.cfg", "pyproject.toml", "README.md", "LICENSE"):
+        put(folder / name, (ROOT / name).read_bytes())
+    return folder
+
+
+def commit_all(folder):
+    shell(folder, "git", "init")
+    for key, value in (("user.name", "test"), ("user.email", "test@localhost")):
+        shell(folder, "git", "config", key, value)
+    shell(folder, "git", "add", ".")
+    shell(folder, "git", "commit", "-m", "Test")
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def ran(output):
+    """The stages that DVC ran."""
+    return set(re.findall(r"Running stage '(.*)'", output))
 
 
 def environment(**extra):

@@ -7,14 +7,17 @@ import shutil
 import sys
 import sysconfig
 import venv
+import zipfile
 
 import pytest
-from ruamel.yaml import YAML
 
 from tests.support import (
-    ROOT,
     TINY,
+    commit_all,
     contents,
+    copy_checkout,
+    edit,
+    ran,
     rows,
     run,
     set_params,
@@ -24,22 +27,15 @@ from tests.support import (
 )
 
 CAPSNET_ONWARD = {"scan", "train@capsnet", "evaluate@capsnet", "report"}
-SHIPPED = ("setup.cfg", "pyproject.toml", "README.md", "LICENSE", "dvc.yaml", "params.yaml")
+pytestmark = pytest.mark.slow
 PIP = (sys.executable, "-m", "pip", "--quiet")
 OFFLINE = ("--no-deps", "--no-build-isolation", "--no-index")
 
 
 @pytest.fixture(scope="module")
 def checkout(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("checkout")
-    (folder / ".dvc").mkdir()
-    for name in (*SHIPPED, ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"):
-        shutil.copy(ROOT / name, folder / name)
-    for name in ("pipeline", "train"):
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    identity = ("-c", "user.name=test", "-c", "user.email=test@localhost")
-    for command in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
-        shell(folder, "git", *command)
+    folder = copy_checkout(tmp_path_factory.mktemp("checkout"))
+    commit_all(folder)
     return folder
 
 
@@ -51,7 +47,9 @@ def install(folder, requirement):
     with open(f"{libraries}/borrowed.pth", "w") as file:
         file.write(sysconfig.get_path("purelib"))
     shell(folder, python, "-m", "pip", "install", "--ignore-installed", *OFFLINE, requirement)
-    assert str(folder) in shell(folder, python, "-c", "import train; print(train.__file__)")
+    assert str(folder) in shell(
+        folder, python, "-c", "import histocaps.train as t; print(t.__file__)"
+    )
     return folder / "bin"
 
 
@@ -68,7 +66,7 @@ def project(checkout, tmp_path_factory):
     write_tiles(folder / "my tiles")
     set_params(folder, TINY | {"data.source": "my tiles"})
 
-    def dvc(*arguments, **options):
+    def dvc(*arguments, folder=folder, **options):
         return shell(folder, "dvc", *arguments, env=env, **options)
 
     dvc("repro")
@@ -85,8 +83,46 @@ def dvc(project):
     command("checkout", "--force")
 
 
-def ran(output):
-    return set(re.findall(r"Running stage '(.*)'", output))
+def test_the_wheel_holds_one_package_and_a_workspace_no_code(project):
+    with zipfile.ZipFile(next(project[0].parent.glob("*.whl"))) as wheel:
+        assert {re.split("[/-]", name)[0] for name in wheel.namelist()} == {"histocaps"}
+    assert not list(project[0].rglob("*.py"))
+
+
+def test_an_upgrade_of_the_package_reruns_what_it_changed(project, dvc):
+    (page,) = project[0].parent.glob("env/**/histocaps/train/report/page.html")
+    edit(page, "histocaps report.", "A newer report.")
+    try:
+        assert ran(dvc("repro")) == {"scan", "report"}
+        assert "A newer report." in (project[0] / "data/report/index.html").read_text()
+    finally:
+        edit(page, "A newer report.", "histocaps report.")
+
+
+def test_a_colleague_without_the_tiles(project, dvc, tmp_path):
+    dvc("remote", "add", "--local", "--default", "--force", "shared", tmp_path / "remote")
+    dvc("push")
+    folder = tmp_path / "colleague"
+    shell(tmp_path, "git", "clone", "--config", "core.autocrlf=true", project[0], folder)
+    shutil.copy(project[0] / ".dvc/config.local", folder / ".dvc")
+    for key in ("user.name", "user.email"):
+        shell(folder, "git", "config", key, "colleague")
+    dvc("pull", folder=folder)
+    pulled = contents(folder / "data")
+    for change, reason in {
+        "data.source=mistyped": "Check data.source",
+        "enhance.gamma=1.5": "enhance: its parameters differ",
+        "split.seed=1": "evaluate.shifts=false",
+    }.items():
+        assert reason in dvc("exp", "run", "-S", change, folder=folder, fails=True)
+        assert contents(folder / "data") == pulled
+        shell(folder, "git", "checkout", "params.yaml")
+    output = dvc("exp", "run", "-S", "loss.m1_plus=0.96", folder=folder)
+    assert ran(output) == CAPSNET_ONWARD
+    assert "Using the list of tiles that was pulled" in output
+    name = "reports/capsnet/metrics.json"
+    before, after = json.loads(pulled[name]), json.loads((folder / "data" / name).read_text())
+    assert after["test"].keys() == before["test"].keys() > {"shift_drop_worst"}
 
 
 def test_a_second_repro_only_scans(project, dvc):
@@ -108,7 +144,7 @@ def test_a_loss_experiment_refits_the_capsule_model_alone(dvc):
 
 def test_an_enhancement_experiment_in_a_temporary_copy(dvc):
     output = dvc("exp", "run", "--temp", "-S", "enhance.gamma=1.5")
-    assert ran(output) == CAPSNET_ONWARD | {"enhance"}
+    assert ran(output) == CAPSNET_ONWARD | {"enhance", "shifts@enhance", "inputs"}
 
 
 def test_one_setting_turns_the_backbone_on_and_refits_nothing_else(project, dvc):
@@ -116,7 +152,15 @@ def test_one_setting_turns_the_backbone_on_and_refits_nothing_else(project, dvc)
     output = dvc(
         "exp", "run", "-S", "++models.backbone=${extras.backbone}", "-S", "backbone.epochs=2"
     )
-    assert ran(output) == {"scan", "raw", "train@backbone", "evaluate@backbone", "report"}
+    assert ran(output) == {
+        "scan",
+        "raw",
+        "shifts@raw",
+        "inputs",
+        "train@backbone",
+        "evaluate@backbone",
+        "report",
+    }
     assert "epoch 2/2" in output
     assert (
         "test.shift_drop_worst"
@@ -130,7 +174,7 @@ def test_one_setting_turns_the_backbone_on_and_refits_nothing_else(project, dvc)
 def test_a_queued_experiment_with_cross_validation(dvc):
     changes = ("-S", "~models.capsnet", "-S", "cv.models=[cnn]", "-S", "cv.folds=2")
     dvc("exp", "run", "--queue", "--name", "queued", *changes)
-    assert ran(dvc("exp", "run", "--run-all")) == {"scan", "cv@cnn", "report"}
+    assert ran(dvc("exp", "run", "--run-all")) == {"scan", "inputs", "cv@cnn", "report"}
     assert "cv.accuracy.mean" in dvc("metrics", "diff", "HEAD", "queued")
 
 
@@ -171,14 +215,3 @@ def test_a_git_url_installs_the_same_workspace(checkout, tmp_path):
         for each in ("installed", "direct")
     )
     assert installed == direct
-
-
-def test_init_keeps_the_users_files(tmp_path):
-    write_tiles(tmp_path / "work/it's [mine]: #1", [0])
-    run(tmp_path, "init", "work", "--source", "work/it's [mine]: #1")
-    source = YAML().load(tmp_path / "work/params.yaml")["data"]["source"]
-    assert source == str(tmp_path / "work/it's [mine]: #1")
-    assert shell(tmp_path / "work", "git", "status", "--porcelain") == ""
-    before = contents(tmp_path)
-    assert "nothing was written" in run(tmp_path, "init", "work", fails=True)
-    assert contents(tmp_path) == before

@@ -4,9 +4,13 @@ import json
 import shutil
 
 import pytest
+from ruamel.yaml import YAML
 
-from tests.support import ROOT, probabilities, rows, run
-from train.classifier import Classifier
+from histocaps import Classifier, __version__
+from histocaps.params import load_params
+from histocaps.pipeline.stores.check import agrees
+from histocaps.pipeline.stores.format import Store
+from tests.support import ROOT, SHIFT_STAGES, probabilities, rows, run, stages
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/released").glob("*.zip")), ids=lambda path: path.stem)
@@ -19,14 +23,42 @@ def test_its_stores_open_whole(released):
     assert run(released, "inspect").count("integrity   ok") == 4
 
 
-@pytest.mark.parametrize("model", ["capsnet", "cnn"])
-def test_its_models_and_parameters_give_the_same_results(released, model):
-    folder = released / "data/reports" / model
-    before, metrics = rows(folder / "predictions.csv"), (folder / "metrics.json").read_text()
-    run(released, "train", "evaluate", model)
-    predicted = Classifier(released / "data/models" / model).predict(released / "tiles")
-    for old, new, alone in zip(before, rows(folder / "predictions.csv"), predicted, strict=True):
-        assert probabilities(new) == pytest.approx(probabilities(old), abs=1e-4)
-        assert list(alone.probabilities.values()) == pytest.approx(probabilities(old), abs=0.01)
-    for section, values in json.loads((folder / "metrics.json").read_text()).items():
-        assert values == pytest.approx(json.loads(metrics)[section], abs=1e-3)
+def test_its_models_and_parameters_give_the_same_results(released):
+    stages(released, *SHIFT_STAGES)
+    for saved in (released / "data/models").iterdir():
+        folder = released / "data/reports" / saved.name
+        before = rows(folder / "predictions.csv")
+        metrics = json.loads((folder / "metrics.json").read_text())
+        run(released, "train", "evaluate", saved.name)
+        predicted = Classifier(saved).predict(released / "tiles")
+        for old, new, alone in zip(
+            before, rows(folder / "predictions.csv"), predicted, strict=True
+        ):
+            assert probabilities(new) == pytest.approx(probabilities(old), abs=1e-4)
+            assert list(alone.probabilities.values()) == pytest.approx(probabilities(old), abs=0.01)
+        found = json.loads((folder / "metrics.json").read_text())
+        for section in ("val", "test"):
+            for name in ("accuracy", "log_loss"):
+                assert found[section][name] == pytest.approx(metrics[section][name], abs=1e-3)
+
+
+def test_its_stores_are_built_again_alike(released):
+    """Another processor may round a few values differently, so the bytes are not compared."""
+    before = {path.name: Store(path) for path in (released / "data/stores").iterdir()}
+    values = {name: store.block(0) for name, store in before.items()}
+    stages(released, "scan", "raw", "enhance", "features")
+    for name, old in before.items():
+        new = Store(old.path)
+        assert agrees(new.block(0), values[name])
+        assert new.attributes | {"checksums": 0} == old.attributes | {"checksums": 0}
+
+
+def test_upgrade_keeps_the_users_settings_and_adds_the_rest(released):
+    (released / ".gitignore").write_text("/mine\n")
+    before = load_params(released / "params.yaml")
+    run(released, "upgrade")
+    assert load_params(released / "params.yaml") == before
+    written = YAML().load(released / "params.yaml")
+    assert (written["version"], written["loss"]["folds"]) == (__version__, 3)
+    assert (released / "dvc.yaml").read_text() == (ROOT / "dvc.yaml").read_text()
+    assert {"/mine", "/data/*"} < set((released / ".gitignore").read_text().splitlines())

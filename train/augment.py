@@ -12,6 +12,10 @@ _DYES = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
 _AXES = np.vstack([_DYES, np.cross(*_DYES)])
 STAINS = (_AXES / np.linalg.norm(_AXES, axis=1, keepdims=True)).astype(np.float32)
 STAIN_OFFSET = 0.2  # As a share of the gain's range.
+# Where each of a tile's random numbers lies in its row of draws.
+FLIP_Y, FLIP_X, TURN = (slice(place, place + 1) for place in range(3))
+GAIN, OFFSET, STAIN_GAIN, STAIN_SHIFT = (slice(place, place + 3) for place in range(3, 15, 3))
+CORNER = slice(15, 17)
 
 
 def restain(images: Any, gains: Any, offsets: Any) -> Any:
@@ -34,10 +38,8 @@ class Augmentation:
     crop: int | None = None  # The side of the window, for a model that takes any size.
 
     def draw(self, random: np.random.Generator, shape: tuple[int, ...]) -> NDArray[np.float32]:
-        """Numbers in [-1, 1) for each tile: three for geometry and six for jitter, then six for
-        the stains and two for the window if either is on.
-        """
-        count = 17 if self.stain or self.crop else 9
+        """Numbers in [-1, 1) for each tile. Those for stains and windows come only if needed."""
+        count = CORNER.stop if self.stain or self.crop else OFFSET.stop
         return random.uniform(-1, 1, (*shape, count)).astype(np.float32)
 
     def apply(self, images: Any, draws: Any) -> Any:
@@ -45,19 +47,24 @@ class Augmentation:
         if self.crop and self.crop < images.shape[1]:
             # One window a batch is a plain slice. The flips and turns then differ by tile.
             places = images.shape[1] - self.crop + 1
-            corner = ops.minimum(ops.cast((draws[0, 15:] + 1) / 2 * places, "int32"), places - 1)
+            corner = ops.minimum(ops.cast((draws[0, CORNER] + 1) / 2 * places, "int32"), places - 1)
             window = (images.shape[0], self.crop, self.crop, images.shape[3])
             images = ops.slice(images, ops.pad(corner, [(1, 1)]), window)
         images, each = ops.cast(images, "float32"), draws[:, None, None, :]
         if self.flips:
-            images = ops.where(each[..., 0:1] < 0, ops.flip(images, 1), images)
-            images = ops.where(each[..., 1:2] < 0, ops.flip(images, 2), images)
+            images = ops.where(each[..., FLIP_Y] < 0, ops.flip(images, 1), images)
+            images = ops.where(each[..., FLIP_X] < 0, ops.flip(images, 2), images)
         if self.turns:
-            images = ops.where(each[..., 2:3] < 0, ops.transpose(images, (0, 2, 1, 3)), images)
+            images = ops.where(each[..., TURN] < 0, ops.transpose(images, (0, 2, 1, 3)), images)
         if self.stain:
-            changes = self.stain * draws[:, 9:15]
-            images = restain(images, 1 + changes[:, :3], STAIN_OFFSET * changes[:, 3:])
+            changes = self.stain * draws
+            images = restain(
+                images, 1 + changes[:, STAIN_GAIN], STAIN_OFFSET * changes[:, STAIN_SHIFT]
+            )
         if self.jitter:
-            gain, offset = 1 + self.jitter * each[..., 3:6], self.jitter * 127.5 * each[..., 6:9]
+            gain, offset = (
+                1 + self.jitter * each[..., GAIN],
+                self.jitter * 127.5 * each[..., OFFSET],
+            )
             images = images * gain + offset
         return images

@@ -7,13 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline import paths
-from pipeline.errors import InputError
-from pipeline.files import fingerprint, read_json
-from pipeline.stores import Store, address
-from pipeline.tables import read_table
+from histocaps.pipeline import paths
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.files import fingerprint, read_json
+from histocaps.pipeline.stores.format import Store, address
+from histocaps.pipeline.stores.recipe import declaration
+from histocaps.pipeline.tables import read_table
+from histocaps.train.recipe import Examples
 
 SUBSETS = ("train", "val", "test")
+
+
+def shifted_stores(tensors: Sequence[str]) -> list[Store]:
+    """The same tensors for a sample of the test tiles, whose rows are named SHIFT/TILE."""
+    return [
+        Store(paths.store_path(store, paths.SHIFTED / declaration(store).stage()), array)
+        for store, array in map(address, tensors)
+    ]
 
 
 class Dataset:
@@ -61,11 +71,11 @@ class Dataset:
         """The labelled tiles' tensors, one array a store, a shard at a time."""
         return zip(*map(self._labelled_blocks, self.stores.values()), strict=True)
 
-    def arrays(self) -> list[NDArray[Any]]:
-        """Every store as an array for random access, of any size.
+    def examples(self) -> Examples:
+        """The split, with every store as an array for random access, of any size.
 
-        They are unpacked to unnamed files and mapped, so the system keeps in memory only what
-        fits, and nothing is left behind however the process ends.
+        The arrays are unpacked to unnamed files and mapped, so the system keeps in memory only
+        what fits, and nothing is left behind however the process ends.
         """
         paths.WORK.mkdir(parents=True, exist_ok=True)
         arrays: list[NDArray[Any]] = []
@@ -75,4 +85,4 @@ class Dataset:
                 file.flush()
                 shape = (len(self.tiles), *store.shape[1:])
                 arrays.append(np.memmap(file, store.dtype, "r", shape=shape))
-        return arrays
+        return Examples(arrays, self.labels, self.groups, self.rows("train"), self.rows("val"))

@@ -23,7 +23,7 @@ class Familiarity(TypedDict):
     threshold: float
 
 
-def describe(signatures: Array) -> Array:
+def colour_statistics(signatures: Array) -> Array:
     """(tile, feature) from the copy finder's signatures, which every model can have cheaply.
 
     The features are the mean and spread of each colour and of the differences between colours,

@@ -1,15 +1,14 @@
 """A Keras model with its input statistics: stored tensors in, scores out."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.params import Recipe
-from train.engine.backend import start
-from train.models import architecture
-from train.pretrained import Trunk
+from histocaps.train.engine.backend import start
+from histocaps.train.recipe import NetworkRecipe
 
 BLOCK = 512  # Rows read at a time.
 
@@ -24,13 +23,13 @@ def in_blocks(rows: NDArray[np.intp], size: int = BLOCK) -> Iterator[NDArray[np.
     return (rows[first : first + size] for first in range(0, len(rows), size))
 
 
-def describe_input(array: NDArray[Any], rows: NDArray[np.intp]) -> Input:
-    """Each channel's mean and standard deviation over `rows` of a (tile, y, x, channel) array."""
+def input_statistics(array: NDArray[Any], rows: NDArray[np.intp]) -> Input:
+    """Each channel's mean and standard deviation over `rows` of a (tile, ..., channel) array."""
     sums = np.zeros((2, array.shape[-1]))
     for block in in_blocks(rows):
         values = array[block].reshape(-1, array.shape[-1]).astype(np.float64)
         sums += np.einsum("pc->c", values), np.einsum("pc,pc->c", values, values)
-    mean, square = sums / (len(rows) * array.shape[1] * array.shape[2])
+    mean, square = sums / (len(rows) * math.prod(array.shape[1:-1]))
     deviation = np.sqrt(np.maximum(square - mean**2, 0))
     deviation[deviation < 1e-5] = 1
     return Input(shape=list(array.shape[1:]), mean=mean.tolist(), deviation=deviation.tolist())
@@ -48,23 +47,22 @@ def view(images: NDArray[Any], number: int) -> NDArray[Any]:
 class Network:
     def __init__(
         self,
-        recipe: Recipe,
+        recipe: NetworkRecipe,
         inputs: list[Input],
         classes: int,
         policy: str = "float32",
-        trunk: Trunk | None = None,
+        trunk: Any = None,
     ) -> None:
         backend, device = start()
         import keras  # Only once `start` has configured it.
 
         self.recipe, self.inputs, self.trunk = recipe, inputs, trunk
-        self.architecture = architecture(recipe)
         self.batch_size = 256 if device.gpu_memory else 16  # A CPU is best within its cache.
         before = keras.config.dtype_policy()
         keras.config.set_dtype_policy(policy)
         try:
             shapes = [tuple(each["shape"]) for each in inputs]
-            self.model = self.architecture.build(shapes, classes, recipe, *filter(None, [trunk]))
+            self.model = recipe.build(shapes, classes, trunk)
         finally:
             keras.config.set_dtype_policy(before)
         self._forward = backend.compile_forward(self.model, self.standardise)
@@ -101,8 +99,13 @@ class Network:
             found.append(np.asarray(outputs, np.float64).mean(axis=0)[: len(block)])
         return np.concatenate(found, dtype=np.float64)
 
+    def logits(
+        self, arrays: Sequence[NDArray[Any]], rows: NDArray[np.intp] | None = None
+    ) -> NDArray[np.float64]:
+        return self.recipe.to_logits(self.scores(arrays, rows))
+
     def weights(self) -> dict[str, NDArray[Any]]:
         return {weight.path: weight.numpy() for weight in self.model.weights}
 
-    def set_weights(self, weights: dict[str, NDArray[Any]]) -> None:
+    def set_weights(self, weights: Mapping[str, NDArray[Any]]) -> None:
         self.model.set_weights([weights[weight.path] for weight in self.model.weights])

@@ -1,17 +1,15 @@
 """Reads a pretrained image network with KerasHub, and builds it again from plain JSON."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.errors import InputError
-from pipeline.files import read_json
-from pipeline.inputs.weights import WEIGHT_FILES, find_weights, require_extra, weights_checksum
-from pipeline.params import BackboneRecipe
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.files import read_json
+from histocaps.train.weights import WEIGHT_FILES, find_weights, require_extra, weights_checksum
 
 
 class Family(NamedTuple):
@@ -38,7 +36,6 @@ class Trunk(TypedDict):
 
 
 class Pretrained(NamedTuple):
-    recipe: BackboneRecipe  # With what the family decides filled in.
     trunk: Trunk
     weights: list[NDArray[Any]]
     mean: list[float]
@@ -125,21 +122,16 @@ def _at_size(folder: Path, size: int) -> tuple[str, dict[str, Any], list[NDArray
     return family, config, weights
 
 
-def load_pretrained(recipe: BackboneRecipe) -> Pretrained:
+def load_pretrained(name: str, size: int) -> Pretrained:
     _models()  # Fails before any download.
-    found = find_weights(recipe.weights)
+    found = find_weights(name)
     folder = found if isinstance(found, Path) else _download(found)
     try:
-        family, config, weights = _at_size(folder, recipe.size)
+        family, config, weights = _at_size(folder, size)
     except Exception as error:  # KerasHub passes on whatever reading the files raised.
         raise InputError(
-            f"the network in {recipe.weights} cannot be used ({_first_line(error)}); {SUPPORTED}, "
+            f"the network in {name} cannot be used ({_first_line(error)}); {SUPPORTED}, "
             "with safetensors weights."
         ) from error
-    filled = replace(
-        recipe,
-        learning_rate=recipe.learning_rate or FAMILIES[family].learning_rate,
-        crop=recipe.crop if FAMILIES[family].any_size else None,
-    )
     trunk = Trunk(family=family, config=config, checksum=weights_checksum(folder))
-    return Pretrained(filled, trunk, weights, *_input_scale(folder))
+    return Pretrained(trunk, weights, *_input_scale(folder))

@@ -10,7 +10,7 @@ For both, `shortlist` proposes patches that look alike, `align` checks the warp 
 pixels, and `grouping` joins the tiles that pass.
 """
 
-from pipeline.copies.grouping import find_copies
-from pipeline.copies.signature import signatures
+from histocaps.pipeline.copies.grouping import find_copies
+from histocaps.pipeline.copies.signature import signatures
 
 __all__ = ["find_copies", "signatures"]

@@ -12,8 +12,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from pipeline.copies.patches import Placement
-from pipeline.copies.signature import CENTRE, SIZE
+from histocaps.pipeline.copies.patches import Placement
+from histocaps.pipeline.copies.signature import CENTRE, SIZE
+from histocaps.pipeline.transforms.jit import cached
 
 Image = NDArray[np.float32]
 Matrix = NDArray[np.float64]
@@ -46,7 +47,8 @@ def same_field(grey: NDArray[np.uint8], first: Placement, second: Placement) -> 
     )
 
 
-@njit(nogil=True, cache=True)
+@cached
+@njit(nogil=True)
 def _compare(
     moving: NDArray[np.uint8], fixed: NDArray[np.uint8], warp: Matrix
 ) -> tuple[float, float, float]:

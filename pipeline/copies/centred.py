@@ -7,9 +7,9 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from pipeline.copies.patches import Patches, Placement, frame
-from pipeline.copies.signature import COLOUR_SIZE
-from pipeline.copies.views import IS_FULL, VIEWS, resolved, ring_basis, ring_harmonics
+from histocaps.pipeline.copies.patches import Patches, Placement, frame
+from histocaps.pipeline.copies.signature import COLOUR_SIZE
+from histocaps.pipeline.copies.views import IS_FULL, VIEWS, resolved, ring_basis, ring_harmonics
 
 # Rings and orders. Descriptors are coarse, so that a view half a step from the true one still has
 # much the same descriptor. Finding the angle and rejecting chance neighbours takes more.

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from pipeline.copies import centred, shifted
-from pipeline.copies.align import same_field
-from pipeline.copies.patches import Patches, Placement
-from pipeline.copies.shortlist import nearest_pairs
-from pipeline.copies.signature import SIGNATURE
+from histocaps.pipeline.copies import centred, shifted
+from histocaps.pipeline.copies.align import same_field
+from histocaps.pipeline.copies.patches import Patches, Placement
+from histocaps.pipeline.copies.shortlist import nearest_pairs
+from histocaps.pipeline.copies.signature import SIGNATURE
 
 BLOCK = 512  # Tiles or pairs to a task. Fixed, so that the workers cannot change any rounding.
 

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.copies.patches import Patches, Placement, frame
-from pipeline.copies.signature import CENTRE
+from histocaps.pipeline.copies.patches import Patches, Placement, frame
+from histocaps.pipeline.copies.signature import CENTRE
 
 TILES_PER_GROUP = 2  # The widest tile is only estimated, so the runner-up comes too.
 KEYPOINTS = 32  # Per tile. Tiles that share half their area have several of these in common.

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.copies.patches import Patches
+from histocaps.pipeline.copies.patches import Patches
 
 LEAF_SIZE = 2048  # Patches. Searching a leaf then costs about as much as reaching it.
 SPLIT_SAMPLE = 64  # Few, so that each tree cuts differently.

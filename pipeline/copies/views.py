@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.copies.signature import SIZE
+from histocaps.pipeline.copies.signature import SIZE
 
 # Neighbouring views differ by these ratios, which the descriptors and alignment can bridge.
 ZOOM_STEP = 0.89

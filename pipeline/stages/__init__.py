@@ -1,1 +1,1 @@
-"""One module a DVC stage. Each has `run(params)`, which loads, calls and saves."""
+"""One module per kind of DVC stage. Each has `run`, which loads, calls and saves."""

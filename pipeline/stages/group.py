@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from pipeline import paths
-from pipeline.console import say
-from pipeline.copies import find_copies, signatures
-from pipeline.files import replacing
-from pipeline.params import Params
-from pipeline.stores import Store
-from pipeline.tables import write_table
-from pipeline.workers import worker_count
+from histocaps.pipeline import paths
+from histocaps.pipeline.console import say
+from histocaps.pipeline.copies import find_copies, signatures
+from histocaps.pipeline.files import replacing
+from histocaps.pipeline.process import dedicate_to_tiles
+from histocaps.pipeline.stores.format import Store
+from histocaps.pipeline.tables import write_table
+from histocaps.pipeline.workers import worker_count
 
 
-def run(params: Params) -> None:
+def run() -> None:
+    dedicate_to_tiles()
     store = Store(paths.store_path("raw"))
     say(f"Looking for copies among {len(store.tiles)} tiles.")
     rows = np.concatenate([signatures(block) for block in store.blocks()])

@@ -7,17 +7,16 @@ or time: while they stay the same, no other stage runs.
 from collections import Counter, defaultdict
 from pathlib import PurePosixPath
 
-from pipeline import paths
-from pipeline.console import say
-from pipeline.errors import InputError, listing, printable
-from pipeline.files import fingerprint, write_json
-from pipeline.inputs.labels import Label, label_tiles, patients_by_pattern
-from pipeline.inputs.locate import DEMO, locate
-from pipeline.inputs.source import list_tiles
-from pipeline.inputs.survey import File, survey
-from pipeline.inputs.weights import identify_weights
-from pipeline.params import BackboneRecipe, Params
-from pipeline.tables import write_table
+from histocaps.pipeline import paths
+from histocaps.pipeline.console import say
+from histocaps.pipeline.errors import InputError, listing, printable
+from histocaps.pipeline.files import fingerprint, write_json
+from histocaps.pipeline.labels.reading import Label, label_tiles, patients_by_pattern
+from histocaps.pipeline.params import Data, Naming
+from histocaps.pipeline.sources.containers import list_tiles
+from histocaps.pipeline.sources.locate import DEMO, locate
+from histocaps.pipeline.sources.survey import File, survey
+from histocaps.pipeline.tables import write_table
 
 
 def working_size(files: list[File], labels: list[Label]) -> tuple[int, int]:
@@ -34,28 +33,15 @@ def working_size(files: list[File], labels: list[Label]) -> tuple[int, int]:
     return min(commonest, key=lambda size: (size[0] * size[1], size))
 
 
-def _note_backbones(params: Params) -> None:
-    """Write what the models need of the raw store, and what each starts from, for DVC to watch."""
-    backbones = {
-        name: recipe for name, recipe in params.models.items() if isinstance(recipe, BackboneRecipe)
-    }
-    write_json(paths.RAW_SIZES, sorted({each.size for each in backbones.values()}), indent=None)
-    paths.PRETRAINED.mkdir(exist_ok=True)
-    for name in params.models:
-        weights = identify_weights(backbones[name].weights) if name in backbones else None
-        write_json(paths.PRETRAINED / f"{name}.json", weights)
-
-
-def run(params: Params) -> None:
-    data = params.data
+def run(data: Data, naming: Naming) -> None:
     source = locate(data.source)
     entries, others = list_tiles(source)
     memory = paths.resolve(paths.WORK / f"scan-{fingerprint(str(source.path))}.json")
     files = survey(source, entries, memory, skip=data.on_error == "skip")
     table = paths.resolve(data.labels) if data.labels else None
     labels, patient_sources = label_tiles([file.tile for file in files], data, table)
-    if params.split.group_pattern:  # Fails here rather than after the long stages.
-        patients_by_pattern([each.tile for each in labels], params.split.group_pattern)
+    if naming.group_pattern:  # Fails here rather than after the long stages.
+        patients_by_pattern([each.tile for each in labels], naming.group_pattern)
     classes = Counter(each.label for each in labels)
     if len(classes) < 2:
         raise InputError(
@@ -64,7 +50,6 @@ def run(params: Params) -> None:
         )
     height, width = (data.size, data.size) if data.size else working_size(files, labels)
 
-    _note_backbones(params)
     rows = ((file.tile, file.checksum, file.problem) for file in files)
     write_table(paths.FILES, ("tile", "checksum", "problem"), rows)
     write_table(paths.LABELS, Label._fields, labels)
@@ -74,7 +59,9 @@ def run(params: Params) -> None:
     kind = "synthetic demo tiles" if data.source == DEMO else "tiles"
     counts = listing(f"{name}: {count}" for name, count in sorted(classes.items()))
     say(f"{len(labels)} {kind} in {len(classes)} classes, at {width} x {height} px:{counts}")
-    if resampled := sum(file[2:4] != (height, width) for file in files if not file.problem):
+    if resampled := sum(
+        (file.height, file.width) != (height, width) for file in files if not file.problem
+    ):
         say(f"{resampled} tiles have another size and are resampled (see data.size).")
     if others:
         kinds = sorted({PurePosixPath(name).suffix.lower() or "no extension" for name in others})

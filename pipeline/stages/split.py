@@ -2,14 +2,20 @@
 
 from collections import Counter, defaultdict
 
-from pipeline import paths
-from pipeline.console import say
-from pipeline.errors import InputError, listing
-from pipeline.files import fingerprint, numeric_fingerprint, read_json, write_json
-from pipeline.inputs.labels import patients_by_pattern
-from pipeline.params import Params, Split
-from pipeline.splitting import TooFewGroupsError, crossing, join_patients, leak, share_out
-from pipeline.tables import read_rows, write_table
+from histocaps.pipeline import paths
+from histocaps.pipeline.console import say
+from histocaps.pipeline.errors import InputError, listing
+from histocaps.pipeline.files import fingerprint, numeric_fingerprint, read_json, write_json
+from histocaps.pipeline.labels.reading import patients_by_pattern
+from histocaps.pipeline.params import Split
+from histocaps.pipeline.split.groups import (
+    TooFewGroupsError,
+    crossing,
+    join_patients,
+    leak,
+    stratified_group_split,
+)
+from histocaps.pipeline.tables import read_rows, write_table
 
 
 def _shares(split: Split) -> dict[str, float]:
@@ -28,7 +34,7 @@ def _keep_folders(own: list[str], groups: list[int], labels: list[str], split: S
     lacking = {name: share for name, share in _shares(split).items() if name not in subsets}
     if lacking:
         shares = {"train": 1 - sum(lacking.values()), **lacking}
-        carved = share_out(
+        carved = stratified_group_split(
             [groups[r] for r in train], [labels[r] for r in train], shares, split.seed
         )
         for row, subset in zip(train, carved, strict=True):
@@ -41,7 +47,7 @@ def assign(
 ) -> tuple[list[str], str]:
     """Each tile's subset, and a sentence on how they were chosen."""
     if split.by == "tile":
-        subsets = share_out(range(len(labels)), labels, _shares(split), split.seed)
+        subsets = stratified_group_split(range(len(labels)), labels, _shares(split), split.seed)
         return subsets, "Tiles were split at random, whatever their group."
     has_own = all(own) and "train" in own and len(set(own)) > 1
     crossed = len(crossing(groups, own)) if has_own else 0
@@ -55,7 +61,7 @@ def assign(
     how = "Whole groups were split at random."
     if crossed:
         how = f"{crossed} groups cross the source's own split, so it was made afresh by group."
-    return share_out(groups, labels, _shares(split), split.seed), how
+    return stratified_group_split(groups, labels, _shares(split), split.seed), how
 
 
 def _conflicts(tiles: list[str], labels: list[str], fields: list[str]) -> list[list[list[str]]]:
@@ -68,7 +74,7 @@ def _conflicts(tiles: list[str], labels: list[str], fields: list[str]) -> list[l
     return [[[tile, label] for label, tile in each.items()] for each in examples.values()]
 
 
-def run(params: Params) -> None:
+def run(split: Split) -> None:
     accepted, origin = read_rows(paths.TILES), read_json(paths.ORIGIN)
     field_of = dict(read_rows(paths.COPIES))
     rows = [row for row in read_rows(paths.LABELS) if row[0] in field_of]
@@ -78,19 +84,19 @@ def run(params: Params) -> None:
     fields = [field_of[tile] for tile in tiles]
 
     named = {source: patients for source in origin["patients"]}
-    if params.split.group_pattern:
-        named["split.group_pattern"] = patients_by_pattern(tiles, params.split.group_pattern)
+    if split.group_pattern:
+        named["split.group_pattern"] = patients_by_pattern(tiles, split.group_pattern)
     joined, meaning = join_patients(fields, named)
     groups = joined.tolist()
     try:
-        subsets, how = assign(groups, labels, own, params.split)
+        subsets, how = assign(groups, labels, own, split)
     except TooFewGroupsError as error:
         advice = "Add data, set split.val=0, or check data.group_level and split.group_pattern."
         raise InputError(f"{error}\nGroups are {meaning}. {advice}") from error
 
     kept_apart = "tiles" if crossing(fields, subsets) else "fields of view"
     summary = {
-        "by": params.split.by,
+        "by": split.by,
         "how": how,
         "groups": meaning,
         "kept_apart": kept_apart if crossing(groups, subsets) else meaning,

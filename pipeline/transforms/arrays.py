@@ -4,7 +4,6 @@ import math
 import threading
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
@@ -29,7 +28,3 @@ def scratch(name: str, shape: tuple[int, ...], dtype: DTypeLike = np.float32) ->
         start = -block.ctypes.data % CACHE_LINE
         buffers[name] = block[start : start + size]
     return np.ndarray(shape, dtype, buffers[name])
-
-
-# The caller runs one tile a thread; OpenCV's own pool would only compete with those threads.
-cv2.setNumThreads(0)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy import float32
 from numpy.typing import NDArray
 
-from pipeline.transforms.elementary import clip_unit, fit_polynomial, polynomial
-from pipeline.transforms.jit import inline
+from histocaps.pipeline.transforms.elementary import clip_unit, fit_polynomial, polynomial
+from histocaps.pipeline.transforms.jit import inline
 
 Triple = tuple[float32, float32, float32]
 

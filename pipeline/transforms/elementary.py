@@ -7,7 +7,7 @@ from numpy import float32, int32
 from numpy.polynomial import Chebyshev, Polynomial
 from numpy.typing import NDArray
 
-from pipeline.transforms.jit import inline
+from histocaps.pipeline.transforms.jit import inline
 
 Curve = Callable[[NDArray[np.float64]], NDArray[np.float64]]
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy import float32
 from numpy.typing import NDArray
 
-from pipeline.transforms.arrays import Floats, scratch
-from pipeline.transforms.jit import inline, kernel
+from histocaps.pipeline.transforms.arrays import Floats, scratch
+from histocaps.pipeline.transforms.jit import inline, kernel
 
 Indices = NDArray[np.intp]
 Doubles = NDArray[np.float64]

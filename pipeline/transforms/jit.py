@@ -7,6 +7,7 @@ loop to float64. They loop over one-dimensional rows from index 0, the form that
 import hashlib
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -28,7 +29,14 @@ def kernel(function: Function) -> Function:
     # Numba notices edits to the kernel's own file only, and not to code inlined from another.
     # It names cache files after the function, so a digest in the name covers the rest.
     function.__qualname__ += "_" + source_digest(Path(inspect.getfile(function)).parent)
-    return cast(Function, numba.njit(cache=True, **OPTIONS)(function))
+    return cast(Function, cached(numba.njit(**OPTIONS)(function)))
+
+
+def cached(compiled: Any) -> Any:
+    """Keep a Numba function's machine code on disk, unless no folder can be written to."""
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
 
 
 def inline(function: Function) -> Function:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pipeline.transforms.arrays import Bytes, scratch
+from histocaps.pipeline.transforms.arrays import Bytes, scratch
 
 
 def shrink_tile(tile: Bytes, size: int) -> Bytes:

@@ -9,7 +9,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from pipeline.transforms.arrays import Bytes
+from histocaps.pipeline.transforms.arrays import Bytes
 
 LUMA = np.array([0.299, 0.587, 0.114])
 # RGB to Y, Cb and Cr (ITU-R BT.601).

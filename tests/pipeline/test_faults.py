@@ -23,7 +23,9 @@ from tests.support import (
     wait_for,
 )
 
-ENHANCE = (sys.executable, "-m", "pipeline", "enhance")
+pytestmark = pytest.mark.slow
+
+ENHANCE = (sys.executable, "-m", "histocaps", "pipeline", "enhance")
 ONE = {"HISTOCAPS_WORKERS": "1"}
 
 

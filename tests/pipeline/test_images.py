@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pipeline.inputs.images import decode, measure
-from pipeline.inputs.source import TileError, TooLargeError
+from histocaps.pipeline.sources.containers import TileError, TooLargeError
+from histocaps.pipeline.sources.images import decode, measure
 from tests.support import encoded, noise
 
 RAMP = np.dstack(np.broadcast_arrays(*np.ogrid[20:220:5, 30:230:8], 128)).astype(np.uint8)

@@ -1,17 +1,15 @@
-from dataclasses import replace
-
 import pytest
 
-from pipeline.errors import InputError
-from pipeline.inputs.labels import label_tiles, patients_by_pattern
-from pipeline.params import load_params
+from histocaps.params import load_params
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.labels.reading import label_tiles, patients_by_pattern
 from tests.support import ROOT
 
 DEFAULTS = load_params(ROOT / "params.yaml").data
 
 
 def labelled(tiles, table=None, **changes):
-    return label_tiles(tiles, replace(DEFAULTS, **changes), table)[0]
+    return label_tiles(tiles, DEFAULTS.model_copy(update=changes), table)[0]
 
 
 def in_folders(*folders):

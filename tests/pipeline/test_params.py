@@ -1,6 +1,7 @@
 import pytest
+from ruamel.yaml import YAML
 
-from pipeline.params import load_params
+from histocaps.params import load_params
 from tests.support import ROOT, run, set_params
 
 
@@ -27,6 +28,8 @@ from tests.support import ROOT, run, set_params
         ("models.cnn.architecture", "os", '"os"', "capsnet or cnn"),
         ("models.capsnet.stores", ["enhanced", "raw"], '["enhanced", "raw"]', "[raw, enhanced]"),
         ("models.cnn.views", 8, "8", "1 or 2 or 4"),
+        ("models.cnn.views", True, "true", "1 or 2 or 4"),
+        ("data.size", 5, "5", "a whole number from 16 to 4096, or null"),
         ("loss.folds", 0, "0", "from 1 to 3"),
         ("backbone.epoch", 3, "3", "epochs"),
         ("backbone.weights", None, "null", "Hugging Face name"),
@@ -54,3 +57,22 @@ def test_broken_or_absent_yaml_gets_a_message(tmp_path):
     assert "workspace" in run(tmp_path, "pipeline", "scan", fails=True)
     (tmp_path / "params.yaml").write_text("data: [")
     assert "not valid YAML" in run(tmp_path, "pipeline", "scan", fails=True)
+
+
+def test_keys_that_an_older_file_lacks_get_their_defaults(tmp_path):
+    values = YAML().load(ROOT / "params.yaml")
+    del values["evaluate"], values["backbone"], values["loss"]["folds"], values["version"]
+    del values["models"]["capsnet"]["stain"], values["models"]["cnn"]
+    YAML().dump(values, tmp_path / "params.yaml")
+    found, defaults = load_params(tmp_path / "params.yaml"), load_params(ROOT / "params.yaml")
+    assert found.models == {"capsnet": defaults.models["capsnet"]}
+    assert found.evaluate == defaults.evaluate
+
+
+def test_in_a_clone_the_missing_keys_are_named(tmp_path, monkeypatch):
+    values = YAML().load(ROOT / "params.yaml")
+    del values["loss"]["folds"], values["evaluate"], values["models"]["cnn"]["views"]
+    YAML().dump(values, tmp_path / "params.yaml")
+    monkeypatch.setattr("histocaps.params.TEMPLATE", tmp_path)
+    (line,) = run(tmp_path, "pipeline", "scan", fails=True).splitlines()
+    assert "add evaluate.shifts, loss.folds, models.cnn.views to params.yaml" in line

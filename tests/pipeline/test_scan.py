@@ -1,11 +1,13 @@
 import json
 import os
 import shutil
+import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeline.inputs import source, survey
+from histocaps.pipeline.sources import containers, survey
 from tests.support import contents, encoded, noise, put, rows, run, set_params, stages
 
 
@@ -41,7 +43,9 @@ def test_clutter_is_ignored_and_nothing_depends_on_place(workspace, tiles, monke
 def test_checksums_are_remembered_until_a_file_changes(workspace, tiles, monkeypatch):
     monkeypatch.setattr(survey, "SETTLED", 0)
     first, opened = scanned(workspace), []
-    monkeypatch.setattr(survey, "read", lambda *args: opened.append(args[1]) or source.read(*args))
+    monkeypatch.setattr(
+        survey, "read", lambda *args: opened.append(args[1]) or containers.read(*args)
+    )
     assert scanned(workspace) == first
     assert not opened
     status = (tiles / "a b/x.png").stat()
@@ -68,7 +72,7 @@ def test_a_zip_member_outside_the_zip_is_refused(workspace, name):
 
 
 def test_a_member_that_unpacks_too_far_is_refused(workspace, monkeypatch):
-    monkeypatch.setattr(source, "MAX_FILE_BYTES", 2**20)
+    monkeypatch.setattr(containers, "MAX_FILE_BYTES", 2**20)
     with zipfile.ZipFile(workspace / "t.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a/big.png", bytes(2**21))
     set_params(workspace, {"data.source": "t.zip"})
@@ -100,3 +104,21 @@ def test_the_demo_has_five_classes_and_its_copies_are_found(tmp_path):
     pairs = {(row["tile"].partition("_copy")[0], row["group"]) for row in split}
     assert len({row["label"] for row in split}) == 5
     assert len(pairs) == len({field for field, _ in pairs}) == len({group for _, group in pairs})
+
+
+def test_threads_read_a_zip_rightly(tmp_path):
+    """Without a lock, this fails on Python 3.12.1 and 3.13.0."""
+    members = {f"{number}.png": noise(number, 40, 40).tobytes() for number in range(50)}
+    with zipfile.ZipFile(tmp_path / "t.zip", "w") as archive:
+        for name, content in members.items():
+            member = zipfile.ZipInfo(name)
+            member.extra = b"\xfe\xca\x04\x00more"  # Skipping such a field is the faulty step.
+            archive.writestr(member, content)
+    source, pause = containers.Zip(tmp_path / "t.zip"), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            found = list(pool.map(lambda name: containers.read(source, name), 60 * list(members)))
+    finally:
+        sys.setswitchinterval(pause)
+    assert found == 60 * list(members.values())

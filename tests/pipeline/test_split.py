@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.errors import InputError
-from pipeline.splitting import join, share_out
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.split.groups import join, stratified_group_split
 from tests.support import put, rows, run, set_params, stages, tissue, write_tiles
 
 SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
@@ -27,24 +27,26 @@ def test_groups_stay_whole_and_classes_keep_their_shares(seed, count, spanning):
         for _ in range(random.integers(1, 9))
     ]
     groups, labels = zip(*tiles, strict=True)
-    subsets = share_out(groups, labels, SHARES, seed)
+    subsets = stratified_group_split(groups, labels, SHARES, seed)
     assert kept_whole(groups, subsets)
     cells = Counter(zip(labels, subsets, strict=True))
     assert len(cells) == 9
     for (label, subset), size in cells.items():
         assert abs(size - SHARES[subset] * labels.count(label)) <= 16
-    backwards = share_out(groups[::-1], labels[::-1], SHARES, seed)
+    backwards = stratified_group_split(groups[::-1], labels[::-1], SHARES, seed)
     assert backwards[::-1] == subsets
 
 
 def test_the_seed_changes_the_split():
-    splits = {tuple(share_out(range(40), "ab" * 20, SHARES, seed)) for seed in range(5)}
+    splits = {
+        tuple(stratified_group_split(range(40), "ab" * 20, SHARES, seed)) for seed in range(5)
+    }
     assert len(splits) == 5
 
 
 def test_too_few_groups_names_the_class():
     with pytest.raises(InputError, match=r"(?s)too few groups.*rare: 2"):
-        share_out([0, 1, 2, 3, 4, 4], ["a"] * 3 + ["rare"] * 3, SHARES, 0)
+        stratified_group_split([0, 1, 2, 3, 4, 4], ["a"] * 3 + ["rare"] * 3, SHARES, 0)
 
 
 @given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=1, max_size=15))

@@ -6,11 +6,12 @@ import pytest
 import xarray
 from PIL import Image
 
-from pipeline.errors import InputError
-from pipeline.params import STORE_NAMES
-from pipeline.stores import Store
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.stores.format import Store
 from tests import oracle
 from tests.support import encoded, noise, put, rows, run, set_params, stages, tissue
+
+STORE_NAMES = ("raw", "enhanced", "fft", "dwt")
 
 
 def store(workspace, name):

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.tables import read_rows, write_table
+from histocaps.pipeline.tables import read_rows, write_table
 from tests.support import rows
 
 

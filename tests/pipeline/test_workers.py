@@ -1,11 +1,12 @@
 import os
 import signal
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
-from pipeline.errors import InputError
-from pipeline.workers import run_jobs, worker_count
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.workers import run_jobs, worker_count
 
 
 def job(number, parent, mark, fate):
@@ -30,7 +31,7 @@ def run(tmp_path, monkeypatch, fate):
 @pytest.mark.parametrize("start", ["fork", "spawn"])
 @pytest.mark.parametrize("fate", ["lives", "killed"])
 def test_every_job_finishes_once(tmp_path, monkeypatch, fate, start):
-    monkeypatch.setattr("pipeline.offload.START", start)
+    monkeypatch.setattr("histocaps.pipeline.workers.START", start)
     numbers, places = zip(*run(tmp_path, monkeypatch, fate), strict=True)
     assert sorted(numbers) == list(range(100))
     assert (os.getpid() in places) == (fate == "killed")
@@ -48,3 +49,14 @@ def test_the_default_respects_affinity():
         assert worker_count() == 1
     finally:
         os.sched_setaffinity(0, allowed)
+
+
+def test_windows_gets_no_more_processes_than_it_can_wait_for(monkeypatch):
+    import dask.multiprocessing
+
+    asked = []
+    monkeypatch.setenv("HISTOCAPS_WORKERS", "128")
+    monkeypatch.setattr("histocaps.pipeline.workers.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(dask.multiprocessing, "get", lambda _g, _k, count, **_: asked.append(count))
+    run_jobs([int] * 200, lambda _: None)
+    assert asked == [61]

@@ -1,3 +1,3 @@
-from train.engine.backend import start
+from histocaps.train.engine.backend import start
 
 start()

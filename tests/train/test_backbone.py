@@ -11,8 +11,12 @@ import xarray
 from scipy.special import log_softmax
 from skimage.transform import resize_local_mean
 
-from pipeline.errors import InputError
-from pipeline.params import load_params
+from histocaps import Classifier
+from histocaps.params import load_params
+from histocaps.pipeline.errors import InputError
+from histocaps.train.dataset import Dataset
+from histocaps.train.pretrained import build_trunk, resize_positions
+from histocaps.train.recipe import Examples
 from tests.support import (
     BACKBONE,
     contents,
@@ -24,18 +28,15 @@ from tests.support import (
     tissue,
     write_weights,
 )
-from train.classifier import Classifier
-from train.dataset import Dataset
-from train.models.backbone import SmoothedCrossEntropy
-from train.pretrained import build_trunk, load_pretrained, resize_positions
 
+pytestmark = pytest.mark.slow
 FAMILIES = ["ResNetBackbone", "ViTBackbone", "DINOV2Backbone"]
 
 
 def turn_on(workspace, changes=None, family="ResNetBackbone"):
     network = write_weights(workspace / "weights", family)
     set_params(workspace, BACKBONE | (changes or {}))
-    stages(workspace, "scan", "raw")
+    stages(workspace, "scan", "raw", "shifts@raw")
     return network
 
 
@@ -43,9 +44,10 @@ def card(workspace):
     return json.loads((workspace / "data/models/backbone/model.json").read_text())
 
 
-def pretrained(workspace):
+def untrained(workspace):
     with chdir(workspace):
-        return load_pretrained(load_params().models["backbone"])
+        examples = Examples([], np.arange(3), None, None, None)
+        return load_params().models["backbone"].untrained(examples, "float32")
 
 
 def test_the_raw_store_gains_an_array_and_keeps_its_fingerprint(built):
@@ -90,7 +92,7 @@ def test_training_starts_from_the_weights_given(built, family):
     changes = {"backbone.epochs": 1, "backbone.learning_rate": 1e-8, "backbone.size": 32}
     original = turn_on(built, changes, family)
     run(built, "train", "fit", "backbone")
-    saved = Classifier(built / "data/models/backbone").model.network.weights()
+    saved = Classifier(built / "data/models/backbone")._predictor.saved.model.weights()
     compared = [each for each in original.trainable_weights if "mask_token" not in each.path]
     assert len(compared) > 10
     for weight in compared:
@@ -100,11 +102,11 @@ def test_training_starts_from_the_weights_given(built, family):
 @pytest.mark.parametrize("family", FAMILIES[1:])
 def test_a_transformer_takes_another_size_whole_and_its_own_rate(built, family):
     turn_on(built, {"backbone.learning_rate": None}, family)
-    found = pretrained(built)
+    found = untrained(built)
     assert found.recipe.crop is None
     assert found.recipe.learning_rate < 1e-4
     network = build_trunk(json.loads(json.dumps(found.trunk)))
-    network.set_weights(found.weights)
+    network.set_weights(found.model.get_weights()[:-2])
     assert network.outputs[0].shape[1] == 1 + (48 // 8) ** 2
 
 
@@ -126,7 +128,7 @@ def test_the_gpu_path_compiles_with_crops_and_stains(built, monkeypatch):
 
     turn_on(built, {"backbone.epochs": 1})
     plain = first_loss("float32")
-    monkeypatch.setattr("train.engine.on_tensorflow._has_gpu", lambda: True)
+    monkeypatch.setattr("histocaps.train.engine.on_tensorflow._has_gpu", lambda: True)
     mixed = first_loss("bfloat16")
     assert mixed != plain
     assert mixed == pytest.approx(plain, rel=0.05)
@@ -143,9 +145,9 @@ def test_a_hub_name_is_fetched_without_code_and_brings_its_input_scale(built, mo
         return built / "weights"
 
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    found = pretrained(built)
+    found = untrained(built)
     assert asked == [("some-lab/tiny.v1", "abc123", {"json", "safetensors", "h5"})]
-    assert (found.mean, found.deviation) == ([127.5] * 3, [51, 102, 255])
+    assert (found.inputs[0]["mean"], found.inputs[0]["deviation"]) == ([127.5] * 3, [51, 102, 255])
 
 
 def test_weights_that_cannot_be_used_are_named(built, monkeypatch):
@@ -165,7 +167,7 @@ def test_weights_that_cannot_be_used_are_named(built, monkeypatch):
     assert "did not give it: no route" in refusal("train", "fit", "backbone")
     set_params(built, {"backbone.weights": "./absent"})
     assert "neither a folder" in refusal("pipeline", "scan")
-    monkeypatch.setattr("pipeline.inputs.weights.find_spec", lambda name: None)
+    monkeypatch.setattr("histocaps.train.weights.find_spec", lambda name: None)
     assert "`backbone` extra" in refusal("pipeline", "scan")
     set_params(built, {"backbone.size": 5})
     assert "Error: backbone.size is 5; allowed" in refusal("pipeline", "scan")
@@ -176,9 +178,11 @@ def test_a_model_folder_cannot_name_another_class():
         build_trunk({"family": "Backbone", "config": {}})
 
 
-def test_the_loss_is_cross_entropy_with_smoothed_labels():
+def test_the_loss_is_cross_entropy_with_smoothed_labels(workspace):
+    set_params(workspace, BACKBONE)
+    loss = load_params(workspace / "params.yaml").models["backbone"].loss()
     random = np.random.default_rng(0)
     logits, labels = random.normal(size=(9, 4)).astype(np.float32), random.integers(4, size=9)
     logs = log_softmax(logits, axis=1)
     expected = -np.mean(0.9 * logs[np.arange(9), labels] + 0.1 * logs.mean(axis=1))
-    assert float(SmoothedCrossEntropy()(labels, logits)) == pytest.approx(expected, rel=1e-5)
+    assert float(loss(labels, logits)) == pytest.approx(expected, rel=1e-5)

@@ -8,6 +8,8 @@ import pytest
 
 from tests.support import BACKBONE, run, set_params, stages, write_weights
 
+pytestmark = pytest.mark.slow
+
 SECTIONS = {"capsnet": "models.capsnet", "cnn": "models.cnn", "backbone": "backbone"}
 # An untrained capsule is shorter than the default lower margins, which would then have no effect.
 BASE = {f"loss.m{fold}_minus": 0.0 for fold in (1, 2, 3)} | {
@@ -91,7 +93,7 @@ def test_every_option_changes_the_result(fitted, model, key, value):
 @pytest.mark.parametrize("model", SECTIONS)
 def test_patience_stops_a_model_that_does_not_improve(fitted, model, monkeypatch):
     curves = {"val_loss": 1.0, "val_accuracy": 0.5}
-    monkeypatch.setattr("train.engine.fit._curves", lambda *_: curves)
+    monkeypatch.setattr("histocaps.train.engine.fit._curves", lambda *_: curves)
     card, _ = fitted(model, {f"{SECTIONS[model]}.epochs": 5, f"{SECTIONS[model]}.patience": 1})
     assert len(card["history"]) == 2
 

@@ -10,9 +10,14 @@ from contextlib import chdir
 
 import numpy as np
 import pytest
+from llvmlite.binding import get_host_cpu_name
 
-from pipeline.params import load_params
-from pipeline.stores import Store
+from histocaps.params import load_params
+from histocaps.pipeline.stores.format import Store
+from histocaps.train.dataset import Dataset
+from histocaps.train.engine import stepper
+from histocaps.train.engine.fit import best_epoch, has_stalled
+from histocaps.train.stages.cv import folds
 from tests.support import (
     ROOT,
     contents,
@@ -27,13 +32,10 @@ from tests.support import (
     tissue,
     wait_for,
 )
-from train.dataset import Dataset
-from train.engine import stepper
-from train.engine.fit import best_epoch, has_stalled
-from train.stages.cv import folds
 
+pytestmark = pytest.mark.slow
 both_backends = pytest.mark.both_backends
-JAX = {"KERAS_BACKEND": "jax", "TF_ENABLE_ONEDNN_OPTS": "0"}  # Or it would inherit ours.
+BACKEND = os.environ.get("KERAS_BACKEND", "tensorflow")
 
 
 def read(workspace, name):
@@ -42,7 +44,7 @@ def read(workspace, name):
 
 def test_under_jax():
     tests = ("tests/train", "-m", "both_backends")
-    output = shell(ROOT, sys.executable, "-m", "pytest", "-q", *tests, env=JAX)
+    output = shell(ROOT, sys.executable, "-m", "pytest", "-q", *tests, env={"KERAS_BACKEND": "jax"})
     assert " passed" in output
 
 
@@ -50,7 +52,7 @@ def test_under_jax():
 @pytest.mark.parametrize("model", ["capsnet", "cnn"])
 def test_training_learns_and_the_metrics_follow_from_the_predictions(trained, model):
     card = read(trained, f"models/{model}/model.json")
-    assert os.environ["KERAS_BACKEND"] in card["device"].lower()
+    assert BACKEND in card["run"]["libraries"].lower()
     assert card["history"][-1]["train_accuracy"] > 0.6
     predictions = rows(trained / f"data/reports/{model}/predictions.csv")
     metrics = read(trained, f"reports/{model}/metrics.json")
@@ -80,7 +82,7 @@ def test_streaming_gives_the_same_model(trained, monkeypatch, model, budget):
     history = read(trained, card)["history"]
     monkeypatch.setattr(stepper, "CPU_BUDGET", budget)
     assert "streamed" in run(trained, "train", "fit", model)
-    if os.environ["KERAS_BACKEND"] == "tensorflow":
+    if BACKEND == "tensorflow":
         assert contents(trained / "data/models") == before
     # XLA rounds a loop of another length differently.
     for found, expected in zip(read(trained, card)["history"], history, strict=True):
@@ -93,6 +95,10 @@ def test_mixed_precision_trains_alike(trained):
     set_params(trained, {"models.capsnet.precision": "bfloat16"})
     assert "bfloat16" in run(trained, "train", "fit", "capsnet")
     after = read(trained, "models/capsnet/model.json")["history"][0]["train_loss"]
+    run(trained, "train", "evaluate", "capsnet")
+    runs = [read(trained, f"reports/{model}/metrics.json")["run"] for model in ("capsnet", "cnn")]
+    assert [each["precision"] for each in runs] == ["bfloat16", "float32"]
+    assert get_host_cpu_name() in runs[0]["hardware"]
     assert after != before
     assert after == pytest.approx(before, rel=0.05)
 
@@ -106,7 +112,9 @@ def test_tensorflows_gpu_path_compiles_and_trains(built, monkeypatch, model):
         return read(built, f"models/{model}/model.json")["history"][0]["train_loss"]
 
     plain = first_loss("float32")
-    monkeypatch.setattr("train.engine.on_tensorflow._has_gpu", lambda: True)  # So XLA, on this CPU.
+    monkeypatch.setattr(
+        "histocaps.train.engine.on_tensorflow._has_gpu", lambda: True
+    )  # So XLA, on this CPU.
     assert first_loss("bfloat16") == pytest.approx(plain, rel=0.1)
 
 
@@ -116,7 +124,7 @@ def test_interrupted_training_resumes_to_the_same_model(built):
     unbroken = shutil.copytree(built, built.with_name("unbroken"))
     run(unbroken, "train", "fit", "cnn")
     for how in (signal.SIGKILL, signal.SIGINT):
-        process = spawn(built, sys.executable, "-m", "train", "fit", "cnn")
+        process = spawn(built, sys.executable, "-m", "histocaps", "train", "fit", "cnn")
         lines = []
         while sum("train_loss" in line for line in lines) < 2:
             lines.append(process.stdout.readline())
@@ -133,7 +141,7 @@ def test_a_disk_that_takes_no_more_stops_training_cleanly(built):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
-    command = (sys.executable, "-m", "train", "fit", "cnn")
+    command = (sys.executable, "-m", "histocaps", "train", "fit", "cnn")
     assert "Free some space" in shell(built, *command, preexec_fn=limit, fails=True)
     assert not (built / "data/models").exists()
 
@@ -166,7 +174,7 @@ def test_early_stopping_and_the_kept_epoch():
 
 def test_without_validation_the_last_epoch_is_kept_uncalibrated(built):
     set_params(built, {"split.val": 0, "models.cnn.patience": 1})
-    stages(built, "split")
+    stages(built, "split", "shifts@features")
     run(built, "train", "fit", "cnn")
     run(built, "train", "evaluate", "cnn")
     card = read(built, "models/cnn/model.json")
@@ -194,7 +202,7 @@ def test_cross_validation_keeps_groups_whole_and_leaves_test_rows_alone(built):
     set_params(built, {"cv.folds": 2})
     with chdir(built):
         dataset = Dataset(["raw"])
-        plan = list(folds(dataset, load_params()))
+        plan = list(folds(dataset, 2, load_params().split))
     pool = dataset.rows("train", "val").tolist()
     assert sorted(np.concatenate([scored for _, _, scored in plan])) == pool
     for parts in plan:

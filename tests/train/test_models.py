@@ -4,14 +4,14 @@ import keras
 import numpy as np
 import pytest
 
-from pipeline.params import load_params
+from histocaps.params import load_params
+from histocaps.train.augment import Augmentation
+from histocaps.train.capsules import PrimaryCapsules, Routing
+from histocaps.train.engine.stepper import Stepper
+from histocaps.train.network import Network, input_statistics
 from tests.support import ROOT
-from train.augment import Augmentation
-from train.engine.stepper import Stepper
-from train.models import capsnet, cnn
-from train.network import Network, describe_input
 
-PARAMS = load_params(ROOT / "params.yaml")
+CAPSNET, CNN = load_params(ROOT / "params.yaml").models.values()
 pytestmark = pytest.mark.both_backends
 
 
@@ -36,24 +36,24 @@ def plain_routing(capsules, matrices, routings):
 @pytest.mark.parametrize(("classes", "routings"), [(5, 3), (2, 1)])
 def test_routing(batch, classes, routings):
     capsules = np.random.default_rng(batch).normal(0, 0.3, (batch, 48, 64)).astype("float32")
-    layer = capsnet.Routing(classes, 16, routings)
+    layer = Routing(classes, 16, routings)
     found = np.asarray(layer(capsules))
     expected = [plain_routing(each, layer.kernel.numpy(), routings) for each in capsules]
     np.testing.assert_allclose(found, expected, atol=2e-5)
 
 
 def test_routing_contract():
-    layer = capsnet.Routing.from_config(capsnet.Routing(3, 8, 2).get_config())
+    layer = Routing.from_config(Routing(3, 8, 2).get_config())
     assert (layer.classes, layer.size, layer.routings) == (3, 8, 2)
     with pytest.raises(ValueError, match="routings=0"):
-        capsnet.Routing(3, 8, 0)
+        Routing(3, 8, 0)
 
 
 def test_primary_capsules_are_squashed_cell_means():
     maps = np.random.default_rng(0).random((1, 19, 19, 6), np.float32)
     cells = maps[0].repeat(8, 0).repeat(4, 1).reshape(8, 19, 4, 19, 6).mean((1, 3))
     expected = [plain_squash(cell) for cell in cells.reshape(32, 6)]
-    np.testing.assert_allclose(capsnet.PrimaryCapsules((8, 4))(maps)[0], expected, atol=1e-5)
+    np.testing.assert_allclose(PrimaryCapsules((8, 4))(maps)[0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("batch", [1, 7])
@@ -67,23 +67,22 @@ def test_threefold_margin_loss(batch):
                 present = k == label
                 total += present * max(0, plus - length) ** 2
                 total += weight * (not present) * max(0, length - minus) ** 2
-    assert float(capsnet.loss(PARAMS)(labels, lengths)) == pytest.approx(total / batch, rel=1e-5)
+    assert float(CAPSNET.loss()(labels, lengths)) == pytest.approx(total / batch, rel=1e-5)
 
 
 def test_the_models_have_the_papers_weights():
-    model = capsnet.build([(50, 50, 3)] * 2, 5, PARAMS.models["capsnet"])
+    model = CAPSNET.build([(50, 50, 3)] * 2, 5)
     assert model.count_params() == 1792 + 3 * 36_928 + 283 + 3 * 4736 + 5120
-    model = cnn.build([(64, 64, 2)] * 2, 7, PARAMS.models["cnn"])
+    model = CNN.build([(64, 64, 2)] * 2, 7)
     assert sum(isinstance(layer, keras.layers.Conv2D) for layer in model.layers) == 4 * 3
     assert model.output.shape == (None, 7)
 
 
 def test_an_all_zero_batch_has_finite_gradients():
     arrays, rows = [np.zeros((4, 50, 50, 3), np.uint8)] * 2, np.arange(4)
-    recipe = PARAMS.models["capsnet"]
-    recipe = type(recipe)(**vars(recipe) | {"augment": False, "filters": 4})
-    network = Network(recipe, [describe_input(array, rows) for array in arrays], 2)
-    stepper = Stepper(network, recipe, capsnet.loss(PARAMS), arrays, np.int32(rows % 2), rows)
+    recipe = CAPSNET.model_copy(update={"augment": False, "filters": 4})
+    network = Network(recipe, [input_statistics(array, rows) for array in arrays], 2)
+    stepper = Stepper(network, recipe.loss(), arrays, np.int32(rows % 2), rows)
     loss, _ = stepper.run_epoch(1, lambda _: None)
     assert loss == pytest.approx(0.9**2 + 0.8**2 + 0.7**2, abs=1e-3)
     # Adam's moments are among these, and they are the gradients.

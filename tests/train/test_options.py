@@ -1,8 +1,6 @@
 """The training and prediction options that every model has, and the capsule network's parts."""
 
-import json
 from contextlib import chdir
-from dataclasses import replace
 
 import keras
 import numpy as np
@@ -10,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.params import load_params
+from histocaps import Classifier
+from histocaps.params import load_params
+from histocaps.train.augment import STAINS, Augmentation, restain
+from histocaps.train.engine import stepper
+from histocaps.train.engine.stepper import epoch_order, make_optimizer
+from histocaps.train.network import Network, input_statistics
+from histocaps.train.saved import SavedModel
 from tests.support import CLASSES, ROOT, contents, noise, run, set_params, tissue
-from train.augment import STAINS, Augmentation, restain
-from train.classifier import Classifier
-from train.engine import stepper
-from train.engine.stepper import epoch_order, make_optimizer
-from train.network import Network, describe_input
-from train.saved import SavedModel
 
 CAPSNET = load_params(ROOT / "params.yaml").models["capsnet"]
 
@@ -57,7 +55,9 @@ def test_a_balanced_epoch_has_equal_classes_from_the_training_rows(classes, seed
 
 @pytest.mark.parametrize(("schedule", "middle", "end"), [("cosine", 0.5, 0), ("constant", 1, 1)])
 def test_warmup_rises_to_the_rate(schedule, middle, end):
-    recipe = replace(CAPSNET, epochs=10, warmup=0.2, learning_rate=1.0, schedule=schedule)
+    recipe = CAPSNET.model_copy(
+        update={"epochs": 10, "warmup": 0.2, "learning_rate": 1.0, "schedule": schedule}
+    )
     optimizer, rates = make_optimizer(recipe, 10), []
     for step in (0, 10, 20, 60, 100):
         optimizer.iterations.assign(step)
@@ -67,8 +67,8 @@ def test_warmup_rises_to_the_rate(schedule, middle, end):
 
 def test_eight_views_are_the_mean_over_every_flip_and_turn():
     images = np.stack([noise(seed, 20, 20) for seed in range(3)])
-    recipe = replace(CAPSNET, stores=["raw"], filters=4, views=8)
-    network = Network(recipe, [describe_input(images, np.arange(3))], 3)
+    recipe = CAPSNET.model_copy(update={"stores": ["raw"], "filters": 4, "views": 8})
+    network = Network(recipe, [input_statistics(images, np.arange(3))], 3)
     turned = [
         np.rot90(each, turns, (1, 2)) for each in (images, images[:, ::-1]) for turns in range(4)
     ]
@@ -77,6 +77,7 @@ def test_eight_views_are_the_mean_over_every_flip_and_turn():
     assert network.scores([images]) == pytest.approx(np.mean(singles, axis=0), abs=1e-9)
 
 
+@pytest.mark.slow
 def test_the_saved_weights_are_the_moving_average_also_after_a_break(built, monkeypatch):
     set_params(built, {"models.cnn.average": 0.25, "models.cnn.epochs": 3})
     real, epochs = stepper.Stepper.run_epoch, []
@@ -90,7 +91,7 @@ def test_the_saved_weights_are_the_moving_average_also_after_a_break(built, monk
         return result
 
     monkeypatch.setattr(stepper.Stepper, "run_epoch", record)
-    monkeypatch.setattr("train.engine.fit.best_epoch", len)
+    monkeypatch.setattr("histocaps.train.engine.fit.best_epoch", len)
     run(built, "train", "fit", "cnn")
     unbroken = contents(built / "data/models")
     for name, saved in np.load(built / "data/models/cnn/weights.npz").items():
@@ -101,14 +102,15 @@ def test_the_saved_weights_are_the_moving_average_also_after_a_break(built, monk
     assert contents(built / "data/models") == unbroken
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", ["raw", "enhanced"])
 def test_the_capsule_network_with_one_stream_and_one_fold(built, store):
     changes = {"models.capsnet.stores": [store], "models.capsnet.epochs": 1, "loss.folds": 1}
     set_params(built, changes)
     run(built, "train", "fit", "capsnet")
     folder = built / "data/models/capsnet"
-    assert json.loads((folder / "model.json").read_text())["loss"]["folds"] == [[0.9, 0.1, 0.75]]
-    layers = {path.partition("/")[0] for path in SavedModel(folder).network.weights()}
+    assert SavedModel(folder).recipe.loss().folds == [(0.9, 0.1, 0.75)]
+    layers = {path.partition("/")[0] for path in SavedModel(folder).model.weights()}
     assert layers == {"routing", *(f"{store}_{number}" for number in (1, 2, 3, 4))}
     with chdir(built):
         assert len(Classifier(folder).predict("tiles/airy")) == 16
@@ -117,7 +119,7 @@ def test_the_capsule_network_with_one_stream_and_one_fold(built, store):
 def test_both_streams_start_with_capsules_of_like_length():
     keras.utils.set_random_seed(0)
     images = np.stack([tissue(kind, 0)[:50, :50] for kind in CLASSES])
-    network = Network(CAPSNET, [describe_input(images, np.arange(3))] * 2, 3)
+    network = Network(CAPSNET, [input_statistics(images, np.arange(3))] * 2, 3)
     primary = keras.Model(network.model.inputs, network.model.get_layer("routing").input)
     lengths = np.linalg.norm(primary(network.standardise([images, images])), axis=-1)
     assert 0.1 < lengths[:, 32:].mean() / lengths[:, :32].mean() < 10

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from PIL import Image
 from skimage import color, exposure
 
-from pipeline.transforms.shifts import SHIFTS
-from tests.support import noise, rows, run, set_params
-from train.classifier import Classifier
-from train.scoring.score import score_shifts
+from histocaps import Classifier
+from histocaps.pipeline.transforms.shifts import SHIFTS
+from histocaps.train.evaluation.score import score_shifts
+from tests.support import SHIFT_STAGES, noise, rows, run, set_params, stages
 
 CHROMA = {"paler": 0.7, "deeper": 1.3, "bluer": 1j ** (-1 / 6), "redder": 1j ** (1 / 6)}
 
@@ -38,7 +38,7 @@ def test_a_drop_and_its_interval_compare_the_same_tiles():
     labels, groups = np.zeros(400, int), np.arange(400) // 2
     before = (groups < 50).astype(int)
     found = score_shifts(labels, before, {"same": before, "worse": (groups < 70) * 1}, groups)
-    assert found["same"] == {"accuracy": 0.75, "drop": 0, "drop_interval": [0, 0]}
+    assert found["same"] == {"count": 400, "accuracy": 0.75, "drop": 0, "drop_interval": [0, 0]}
     assert (found["worse"]["accuracy"], found["worse"]["drop"]) == (0.65, 0.1)
     margin = 1.96 * np.sqrt(0.1 * 0.9 / 200)
     assert found["worse"]["drop_interval"] == pytest.approx([0.1 - margin, 0.1 + margin], abs=0.007)
@@ -65,12 +65,33 @@ def test_a_cohort_is_shifted_on_request(trained):
     assert "Under stain and brightness shifts" in (trained / "out/index.html").read_text()
 
 
-@pytest.mark.parametrize("why", ["off", "no source"])
-def test_the_stores_alone_give_every_other_figure(trained, why):
+def test_the_stores_alone_give_every_figure(trained):
     expected = results(trained / "data/reports/cnn")[0]
-    del expected["test"]["shift_drop_mean"], expected["test"]["shift_drop_worst"]
     shutil.rmtree(trained / "tiles")
-    set_params(trained, {"evaluate.shifts": why != "off"})
-    output = run(trained, "train", "evaluate", "cnn")
-    assert ("Stain shifts are not scored" in output) == (why == "no source")
+    run(trained, "train", "evaluate", "cnn")
     assert results(trained / "data/reports/cnn")[0] == expected
+    del expected["test"]["shift_drop_mean"], expected["test"]["shift_drop_worst"]
+    set_params(trained, {"evaluate.shifts": False})
+    stages(trained, *SHIFT_STAGES)
+    run(trained, "train", "evaluate", "cnn")
+    assert results(trained / "data/reports/cnn")[0] == expected
+
+
+def test_a_large_test_set_is_sampled_and_compared_with_the_same_tiles(trained, monkeypatch):
+    monkeypatch.setattr("histocaps.pipeline.stages.shifts.MOST_TILES", 5)
+    stages(trained, "shifts@features")
+    run(trained, "train", "evaluate", "cnn")
+    sample = json.loads((trained / "data/shifted/features/sample.json").read_text())["tiles"]
+    found = [
+        row for row in rows(trained / "data/reports/cnn/predictions.csv") if row["tile"] in sample
+    ]
+    assert [row["subset"] for row in found] == 5 * ["test"]
+    unshifted = np.mean([row["label"] == row["predicted"] for row in found])
+    for shift in results(trained / "data/reports/cnn")[1]["shifts"].values():
+        assert (shift["count"], shift["accuracy"] + shift["drop"]) == pytest.approx((5, unshifted))
+
+
+def test_shifted_stores_of_other_parameters_are_refused(trained):
+    set_params(trained, {"features.amount": 1})
+    stages(trained, "shifts@features")
+    assert "data/shifted is from other" in run(trained, "train", "evaluate", "cnn", fails=True)

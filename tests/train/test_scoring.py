@@ -7,8 +7,8 @@ from scipy.stats import entropy
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from train.calibration import fit_temperature, probabilities
-from train.scoring.score import score
+from histocaps.train.calibration import fit_temperature, probabilities
+from histocaps.train.evaluation.score import score
 
 
 @settings(max_examples=10)

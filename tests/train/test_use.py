@@ -11,8 +11,11 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from pipeline.errors import InputError
-from pipeline.files import checksum
+from histocaps import Classifier
+from histocaps.explain import heat_map
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.files import checksum
+from histocaps.train.saved import SavedModel
 from tests.support import (
     CLASSES,
     contents,
@@ -26,9 +29,6 @@ from tests.support import (
     tissue,
     write_tiles,
 )
-from train.classifier import Classifier
-from train.saved import SavedModel
-from train.use.explain import heat_map
 
 CAPSNET = ("--model", "data/models/capsnet")
 
@@ -98,7 +98,7 @@ def test_the_heat_map_points_at_what_the_model_uses(trained, monkeypatch):
     def top_right_only(tensors):
         return np.c_[tensors[0][:, :6, -6:].mean((1, 2, 3)), np.zeros(len(tensors[0]))]
 
-    monkeypatch.setattr(model, "logits", top_right_only)
+    monkeypatch.setattr(model.model, "logits", top_right_only)
     heat = heat_map(model, [np.full((50, 50, 3), 255, np.uint8)] * 2)
     assert heat[0, -1] == 1
     assert not heat[2:].any()
@@ -118,7 +118,7 @@ def test_loading_a_model_runs_no_code_and_refuses_a_newer_one(trained):
         (folder / "model.json").write_text(json.dumps(card | changes))
         return run(trained, "predict", *CAPSNET, "tiles", fails=True)
 
-    assert "Upgrade histocaps" in refusal({"format_version": 3})
+    assert "Upgrade histocaps" in refusal({"format_version": 4})
     assert "allowed: backbone or capsnet or cnn" in refusal(
         {"recipe": card["recipe"] | {"architecture": "os"}}
     )
@@ -126,7 +126,8 @@ def test_loading_a_model_runs_no_code_and_refuses_a_newer_one(trained):
         names = list(weights)
     np.savez(folder / "weights.npz", **{name: np.array([Trap()]) for name in names})
     assert "damaged" in refusal({})
-    assert "does not fit" in refusal({"weights": checksum((folder / "weights.npz").read_bytes())})
+    files = card["files"] | {"weights.npz": checksum((folder / "weights.npz").read_bytes())}
+    assert "not a file of plain arrays" in refusal({"files": files})
     assert not (trained / "sprung").exists()
 
 
@@ -157,6 +158,7 @@ def test_another_cohort(trained):
     )
 
 
+@pytest.mark.slow
 def test_the_report_is_offline_and_names_stay_text(built):
     names = {"airy": "<script>alert(1)</script>", "crowded": "=1+1", "fibrous": r"$\x$ 腺癌"}
     (built / "tiles/airy/secret0_0.png").rename(built / "tiles/=1+1<img src=x>.png")
@@ -191,11 +193,10 @@ def test_the_report_is_offline_and_names_stay_text(built):
 
 def test_nothing_imports_keras_unless_it_needs_a_model(trained):
     script = (
-        "import sys, pipeline.__main__ as stages\n"
-        "stages.main(['scan'], standalone_mode=False)\n"
-        "stages.main(['all'], standalone_mode=False)\n"
-        "assert 'train' not in sys.modules\n"
-        "from train.cli import main\n"
+        "import sys\n"
+        "from histocaps.cli import main\n"
+        "main(['pipeline', 'scan'], standalone_mode=False)\n"
+        "main(['pipeline', 'all'], standalone_mode=False)\n"
         "main(['inspect'], standalone_mode=False)\n"
         "main(['train', 'report'], standalone_mode=False)\n"
         "print('heavy:', sorted({'keras', 'tensorflow', 'jax'} & set(sys.modules)))"

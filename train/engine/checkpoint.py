@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.files import replacing
+from histocaps.pipeline.files import replacing
 
 Epoch = dict[str, float]
 Weights = dict[str, NDArray[Any]]

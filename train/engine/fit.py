@@ -2,34 +2,22 @@
 
 import math
 import time
-from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.console import progress, say
-from pipeline.errors import InputError
-from pipeline.files import code_fingerprint, fingerprint
-from pipeline.inputs.weights import identify_weights
-from pipeline.params import BackboneRecipe, Params, Recipe
-from train.engine.backend import start
-from train.engine.checkpoint import Epoch, Weights, restore, save
-from train.models import architecture
-from train.network import Input, Network, describe_input
-from train.pretrained import load_pretrained
-from train.scoring.confusion import confusion_matrix, summarise
+from histocaps.pipeline.console import progress, say
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.files import fingerprint
+from histocaps.train.engine.backend import start
+from histocaps.train.engine.checkpoint import Epoch, Weights, restore, save
+from histocaps.train.evaluation.confusion import confusion_matrix, summarise
+from histocaps.train.network import Network
+from histocaps.train.recipe import Examples, Fitted, NetworkRecipe, Record
 
 CURVES = ("accuracy", "precision", "recall", "f1", "mcc", "kappa")
-
-
-@dataclass(frozen=True)
-class Fitted:
-    network: Network  # In float32, with the kept epoch's weights.
-    history: list[Epoch]
-    epoch: int  # The kept epoch, from 1.
 
 
 def best_epoch(history: list[Epoch]) -> int:
@@ -58,42 +46,27 @@ def moving_average(average: Weights, weights: Weights, share: float) -> Weights:
     return {name: new + share * (average.get(name, new) - new) for name, new in weights.items()}
 
 
-def _untrained(
-    recipe: Recipe, arrays: list[NDArray[Any]], train: NDArray[np.intp], classes: int, policy: str
-) -> Network:
-    if not isinstance(recipe, BackboneRecipe):
-        return Network(recipe, [describe_input(array, train) for array in arrays], classes, policy)
-    found = load_pretrained(recipe)
-    inputs = [Input(shape=list(arrays[0].shape[1:]), mean=found.mean, deviation=found.deviation)]
-    network = Network(found.recipe, inputs, classes, policy, found.trunk)
-    network.model.set_weights(found.weights + network.model.get_layer("classes").get_weights())
-    return network
-
-
-def fit(
-    name: str,
-    params: Params,
-    arrays: list[NDArray[Any]],
-    labels: NDArray[np.int32],
-    train: NDArray[np.intp],
-    val: NDArray[np.intp],
-    checkpoint: Path,
-) -> Fitted:
-    """Fit the model `name` on the rows `train`. Nothing but those and `val` is looked at."""
+def fit(name: str, recipe: NetworkRecipe, examples: Examples, checkpoint: Path) -> Fitted:
     _, device = start()
     from keras.utils import set_random_seed  # Only once `start` has configured Keras.
 
-    from train.engine.stepper import Stepper
+    from histocaps.train.engine.stepper import Stepper
 
-    recipe, classes = params.recipe(name), int(labels.max()) + 1
+    arrays, labels, _, train, val = examples
     mixed = recipe.precision == "bfloat16" or (recipe.precision == "auto" and device.bfloat16)
+    run = {
+        "hardware": device.name,
+        "precision": "bfloat16" if mixed else "float32",
+        "libraries": device.libraries,
+    }
+    checkpoint = checkpoint.with_stem(f"{checkpoint.stem}-{fingerprint(run)}")
     set_random_seed(recipe.seed)
-    network = _untrained(recipe, arrays, train, classes, "mixed_bfloat16" if mixed else "float32")
-    recipe, loss = network.recipe, network.architecture.loss(params)
-    stepper = Stepper(network, recipe, loss, arrays, labels, train)
+    network = recipe.untrained(examples, "mixed_bfloat16" if mixed else "float32")
+    recipe, loss, classes = network.recipe, recipe.loss(), examples.classes
+    stepper = Stepper(network, loss, arrays, labels, train)
     weights_count = network.model.count_params()
     say(
-        f"Training {name} on {device.name} in {'bfloat16' if mixed else 'float32'}: {len(train)} "
+        f"Training {name} on {device.name} in {run['precision']}: {len(train)} "
         f"tiles{', streamed' if stepper.streamed else ''}, {weights_count:,} weights."
     )
 
@@ -131,19 +104,6 @@ def fit(
 
     final = Network(recipe, network.inputs, classes, trunk=network.trunk) if mixed else network
     final.set_weights(done.best)
-    return Fitted(final, history, best_epoch(history))
-
-
-def loss_settings(name: str, params: Params) -> dict[str, Any]:
-    start()
-    settings = architecture(params.recipe(name)).loss(params).get_config()
-    return {key: value for key, value in settings.items() if key != "name"}  # Keras numbers names.
-
-
-def run_key(name: str, params: Params, *inputs: object) -> str:
-    """Stands for all that decides a fit, so that no other run's checkpoint is taken up."""
-    recipe, (_, device) = params.recipe(name), start()
-    weights = identify_weights(recipe.weights) if isinstance(recipe, BackboneRecipe) else None
-    settings = asdict(recipe), loss_settings(name, params), weights
-    libraries = version("keras"), device.name
-    return fingerprint(settings, inputs, libraries, code_fingerprint("pipeline", "train"))
+    kept = best_epoch(history)
+    record = Record(inputs=final.inputs, trunk=final.trunk, epoch=kept, history=history, run=run)
+    return Fitted(final, record)

@@ -5,18 +5,19 @@ from typing import Any
 
 import jax
 
-from train.engine.backend import Batcher, Device
+from histocaps.train.engine.backend import Batcher, Device, cpu_name
 
 
 def start() -> Device:
-    device = jax.devices()[0]
+    device, library = jax.devices()[0], f"JAX {jax.__version__}"
     if device.platform == "cpu":
-        return Device("CPU (JAX)")
+        return Device(cpu_name(), library)
     # float32 must mean float32, for a model to predict alike on every machine.
     jax.config.update("jax_default_matmul_precision", "float32")
     major = str(getattr(device, "compute_capability", "")).partition(".")[0]
     return Device(
-        f"GPU {device.device_kind} (JAX)",
+        f"GPU {device.device_kind}",
+        library,
         (device.memory_stats() or {}).get("bytes_limit", 0),
         major.isdecimal() and int(major) >= 8,
     )

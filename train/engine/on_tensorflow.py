@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.client import device_lib
 
-from train.engine.backend import Batcher, Device
+from histocaps.train.engine.backend import Batcher, Device, cpu_name
 
 
 def _has_gpu() -> bool:
@@ -15,8 +15,9 @@ def _has_gpu() -> bool:
 
 def start() -> Device:
     tf.get_logger().setLevel("ERROR")
+    library = f"TensorFlow {tf.__version__}"
     if not _has_gpu():
-        return Device("CPU (TensorFlow)")
+        return Device(cpu_name(), library)
     gpus = tf.config.list_physical_devices("GPU")
     for gpu in gpus:
         tf.config.experimental.set_memory_growth(gpu, True)
@@ -25,7 +26,8 @@ def start() -> Device:
     details = tf.config.experimental.get_device_details(gpus[0])
     memory = next(each for each in device_lib.list_local_devices() if each.device_type == "GPU")
     return Device(
-        f"GPU {details.get('device_name', '')} (TensorFlow)",
+        f"GPU {details.get('device_name', '')}",
+        library,
         memory.memory_limit,
         details.get("compute_capability", (0, 0)) >= (8, 0),
     )

@@ -1,5 +1,6 @@
 """Runs one epoch of training steps, with the data and its augmentation on the device."""
 
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -9,11 +10,11 @@ import numpy as np
 from keras import ops
 from numpy.typing import NDArray
 
-from pipeline.errors import InputError
-from pipeline.params import Recipe
-from train.augment import Augmentation
-from train.engine.backend import Device, start
-from train.network import Network
+from histocaps.pipeline.errors import InputError
+from histocaps.train.augment import Augmentation
+from histocaps.train.engine.backend import Device, start
+from histocaps.train.network import Network
+from histocaps.train.recipe import Training
 
 GPU_SHARE = 0.4  # Of the card's memory, for the data; the rest is for the model's work.
 CPU_BUDGET = 2**30
@@ -46,7 +47,7 @@ class Confusion(keras.metrics.Metric):
         return self.counts.value
 
 
-def make_optimizer(recipe: Recipe, steps: int) -> keras.optimizers.Optimizer:
+def make_optimizer(recipe: Training, steps: int) -> keras.optimizers.Optimizer:
     rate: Any = recipe.learning_rate
     total, cosine = steps * recipe.epochs, keras.optimizers.schedules.CosineDecay
     end = 0.0 if recipe.schedule == "cosine" else 1.0  # As a share of the rate.
@@ -65,7 +66,7 @@ def epoch_order(
     """`rows` shuffled. With `balance`, as many of each class, repeating only those that run out."""
     if balance:
         classes = [rows[labels[rows] == each] for each in np.unique(labels[rows])]
-        share = -(-len(rows) // len(classes))
+        share = math.ceil(len(rows) / len(classes))
         rows = np.concatenate([np.resize(random.permutation(each), share) for each in classes])
     return random.permutation(rows)
 
@@ -78,19 +79,17 @@ class Stepper:
     def __init__(
         self,
         network: Network,
-        recipe: Recipe,
         loss: keras.losses.Loss,
         arrays: list[NDArray[Any]],
         labels: NDArray[np.int32],
         rows: NDArray[np.intp],
     ) -> None:
-        backend, device = start()
+        (backend, device), recipe = start(), network.recipe
         self.network, self.recipe, self.model = network, recipe, network.model
         self.arrays, self.labels, self.rows = arrays, labels, rows
         self.batch_size = min(recipe.batch_size, len(rows))
-        self.steps = -(-len(rows) // self.batch_size)
-        own = network.architecture.augmentation(recipe)
-        self.augmentation = own if recipe.augment else Augmentation()
+        self.steps = math.ceil(len(rows) / self.batch_size)
+        self.augmentation = recipe.augmentation() if recipe.augment else Augmentation()
 
         self.confusion = Confusion(self.model.output.shape[-1])
         self.model.compile(make_optimizer(recipe, self.steps), loss, metrics=[self.confusion])
@@ -102,7 +101,7 @@ class Stepper:
         self.streamed = row_bytes * len(labels) > budget
         self.data = None if self.streamed else [backend.upload(array) for array in arrays]
         tiles = min(TILES_A_CALL["gpu" if device.gpu_memory else "cpu"], budget // row_bytes)
-        self.calls = -(-self.steps // max(1, tiles // self.batch_size))
+        self.calls = math.ceil(self.steps / max(1, tiles // self.batch_size))
 
     def _batch(self, data: Any, plan: Any) -> tuple[Any, Any]:
         rows, labels, draws = plan

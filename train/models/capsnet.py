@@ -1,151 +1,101 @@
 """The dual-stream capsule network and its threefold margin loss (Ali & Ali, 2021)."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
 
-import keras
-import numpy as np
-from keras import layers, ops
-from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
-from pipeline.params import CapsnetRecipe, Params
-from train.augment import Augmentation
-from train.models import Shapes
+from histocaps.pipeline.settings import RefusalError, Settings, satisfies
+from histocaps.train.recipe import Filters, Jitter, NetworkRecipe, Shapes
 
 CLASS_CAPSULE_SIZE = 16
-EPSILON = 1e-9  # The norm has no gradient at zero.
+GRIDS = {"raw": (8, 4), "enhanced": (4, 4)}  # Of each stream's primary capsules.
+STREAMS = (["raw", "enhanced"], ["raw"], ["enhanced"])
+
+Margin = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0, le=10)]
 
 
-def length(vectors: Any) -> Any:
-    return ops.sqrt(ops.sum(ops.square(vectors), axis=-1) + EPSILON)
+class Loss(Settings):
+    """The `loss` section: the margins and weights of equation 11."""
+
+    folds: int = Field(ge=1, le=3)
+    m1_plus: Margin
+    m2_plus: Margin
+    m3_plus: Margin
+    m1_minus: Margin
+    m2_minus: Margin
+    m3_minus: Margin
+    lambda1: Weight
+    lambda2: Weight
+    lambda3: Weight
+
+    def margins(self) -> list[tuple[float, float, float]]:
+        """(m+, m-, lambda) of each fold in use."""
+        return [
+            (self.m1_plus, self.m1_minus, self.lambda1),
+            (self.m2_plus, self.m2_minus, self.lambda2),
+            (self.m3_plus, self.m3_minus, self.lambda3),
+        ][: self.folds]
+
+    @model_validator(mode="after")
+    def _has_ordered_margins(self) -> Self:
+        for fold, (plus, minus, _) in enumerate(self.margins(), 1):
+            if plus <= minus:
+                allowed = f"above loss.m{fold}_minus ({minus}), up to 1"
+                raise RefusalError(f"m{fold}_plus", plus, allowed)
+        return self
 
 
-def squash(vectors: Any) -> Any:
-    """Equation 8: `v = |s|^2 / (1 + |s|^2) * s / |s|` along the last axis."""
-    norm = length(vectors)[..., None]
-    return vectors * (norm / (1 + ops.square(norm)))
+class Capsnet(Loss, NetworkRecipe):
+    shared = ("loss", Loss)
 
+    stores: Annotated[list[str], satisfies(lambda stores: stores in STREAMS)] = Field(
+        description="[raw, enhanced], or [raw], or [enhanced]"
+    )
+    uses: Literal["loss"]
+    jitter: Jitter
+    stain: Jitter
+    filters: Filters
+    routings: int = Field(ge=1, le=10)
 
-def cell_means(size: int, cells: int) -> NDArray[np.float32]:
-    """The (cells, size) matrix that averages `size` positions into equal cells, by overlap."""
-    shares = np.repeat(np.eye(size), cells, axis=0).reshape(cells, size, size)
-    return np.asarray(shares.mean(axis=1), np.float32)
+    def stream(self, image: Any, store: str) -> Any:
+        """Four 3x3 convolutions with a pool after the second, then primary capsules."""
+        from keras import layers
 
+        from histocaps.train.capsules import PrimaryCapsules, separable
 
-class PrimaryCapsules(layers.Layer):
-    """Averages a (y, x, channel) map into a grid of cells: one squashed capsule each."""
+        convolution = separable if store == "enhanced" else layers.Conv2D
+        maps = convolution(self.filters, 3, activation="relu", name=f"{store}_1")(image)
+        # ReLU and max-pooling commute, and there are a quarter as many values after the pool.
+        maps = convolution(self.filters, 3, name=f"{store}_2")(maps)
+        maps = layers.ReLU()(layers.MaxPooling2D(2)(maps))
+        maps = convolution(self.filters, 3, activation="relu", name=f"{store}_3")(maps)
+        maps = convolution(self.filters, 3, activation="relu", name=f"{store}_4")(maps)
+        return PrimaryCapsules(GRIDS[store], dtype="float32")(maps)
 
-    def __init__(self, grid: tuple[int, int], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.grid = grid
+    def build(self, shapes: Shapes, classes: int, trunk: None = None) -> Any:
+        from keras import Input, Model, layers
 
-    def build(self, shape: tuple[int, ...]) -> None:
-        self.pooling = np.kron(*map(cell_means, shape[1:3], self.grid))
+        from histocaps.train.capsules import Routing, length
 
-    def call(self, maps: Any) -> Any:
-        positions = ops.reshape(maps, (-1, self.pooling.shape[1], maps.shape[-1]))
-        return squash(ops.einsum("cp,bpd->bcd", self.pooling, positions))
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "grid": self.grid}
-
-
-class Routing(layers.Layer):
-    """Dynamic routing (equations 5 to 9) from (capsules, d) to (classes, size).
-
-    All input capsules share one matrix a class, so the votes `W_j u_i` are never built:
-    `s_j = W_j (sum_i c_ij u_i)` and `a_ij = u_i . (W_j^T v_j)`.
-    """
-
-    def __init__(self, classes: int, size: int, routings: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        if routings < 1:
-            raise ValueError(f"`routings` must be 1 or more. Received: routings={routings}")
-        self.classes, self.size, self.routings = classes, size, routings
-
-    def build(self, shape: tuple[int, ...]) -> None:
-        self.kernel = self.add_weight(
-            shape=(self.classes, shape[-1], self.size), initializer="glorot_uniform", name="kernel"
+        inputs = list(map(Input, shapes))
+        streams = list(map(self.stream, inputs, self.stores))
+        primary = layers.Concatenate(axis=1, dtype="float32")(streams)
+        routing = Routing(
+            classes, CLASS_CAPSULE_SIZE, self.routings, dtype="float32", name="routing"
         )
+        return Model(inputs, length(routing(primary)), name="capsnet")
 
-    def call(self, capsules: Any) -> Any:
-        agreement = ops.repeat(ops.zeros_like(capsules[..., :1]), self.classes, axis=-1)
-        for remaining in reversed(range(self.routings)):
-            mixed = ops.einsum("bij,bid->bjd", ops.softmax(agreement, axis=-1), capsules)
-            parents = squash(ops.einsum("bjd,jde->bje", mixed, self.kernel))
-            if remaining:
-                expected = ops.einsum("bje,jde->bjd", parents, self.kernel)
-                agreement += ops.einsum("bid,bjd->bij", capsules, expected)
-        return parents
+    def loss(self) -> Any:
+        from histocaps.train.capsules import ThreefoldMarginLoss
 
-    def get_config(self) -> dict[str, Any]:
-        own = {"classes": self.classes, "size": self.size, "routings": self.routings}
-        return {**super().get_config(), **own}
+        return ThreefoldMarginLoss(self.margins())
 
+    def to_logits(self, scores: Any) -> Any:
+        import numpy as np
 
-class ThreefoldMarginLoss(keras.losses.Loss):
-    """Equation 11: the margin loss summed over classes and over folds of (m+, m-, lambda)."""
+        return np.log(scores)
 
-    def __init__(self, folds: list[tuple[float, float, float]], **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.folds = folds
-
-    def call(self, labels: Any, lengths: Any) -> Any:
-        present = ops.one_hot(ops.cast(labels, "int32"), lengths.shape[-1])
-        losses = sum(
-            present * ops.square(ops.relu(plus - lengths))
-            + weight * (1 - present) * ops.square(ops.relu(lengths - minus))
-            for plus, minus, weight in self.folds
-        )
-        return ops.sum(losses, axis=-1)
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "folds": self.folds}
-
-
-def separable(filters: int, size: int, **options: Any) -> layers.Layer:
-    """A separable convolution that starts with the gain of an ordinary one.
-
-    Keras' default makes each layer's output about six times weaker. After four layers and the
-    squash nothing is left, and the stream never learns.
-    """
-    unit_gain = keras.initializers.RandomNormal(stddev=1 / size)
-    return layers.SeparableConv2D(filters, size, depthwise_initializer=unit_gain, **options)
-
-
-# Each store's kind of convolution, and its grid of primary capsules.
-STREAMS = {"raw": (layers.Conv2D, (8, 4)), "enhanced": (separable, (4, 4))}
-
-
-def stream(image: Any, name: str, filters: int) -> Any:
-    """Four 3x3 convolutions with a pool after the second, then primary capsules."""
-    convolution, grid = STREAMS[name]
-    maps = convolution(filters, 3, activation="relu", name=f"{name}_1")(image)
-    # ReLU and max-pooling commute, and there are a quarter as many values after the pool.
-    maps = convolution(filters, 3, name=f"{name}_2")(maps)
-    maps = layers.ReLU()(layers.MaxPooling2D(2)(maps))
-    maps = convolution(filters, 3, activation="relu", name=f"{name}_3")(maps)
-    maps = convolution(filters, 3, activation="relu", name=f"{name}_4")(maps)
-    return PrimaryCapsules(grid, dtype="float32")(maps)
-
-
-def build(shapes: Shapes, classes: int, recipe: CapsnetRecipe) -> keras.Model:
-    inputs = list(map(keras.Input, shapes))
-    streams = [
-        stream(image, store, recipe.filters)
-        for image, store in zip(inputs, recipe.stores, strict=True)
-    ]
-    primary = layers.Concatenate(axis=1, dtype="float32")(streams)
-    routing = Routing(classes, CLASS_CAPSULE_SIZE, recipe.routings, dtype="float32", name="routing")
-    return keras.Model(inputs, length(routing(primary)), name="capsnet")
-
-
-def loss(params: Params) -> keras.losses.Loss:
-    return ThreefoldMarginLoss(params.loss.margins())
-
-
-def logits(scores: NDArray[Any]) -> NDArray[Any]:
-    return np.asarray(np.log(scores))
-
-
-def augmentation(recipe: CapsnetRecipe) -> Augmentation:
-    return Augmentation(flips=True, turns=True, jitter=recipe.jitter, stain=recipe.stain)
+    def augmentation(self) -> Any:
+        return replace(super().augmentation(), jitter=self.jitter, stain=self.stain)

@@ -1,46 +1,39 @@
 """The CNN with one branch for each FFT and DWT channel (Masud et al., 2021)."""
 
-from typing import Any
+from typing import Annotated, Any
 
-import keras
-from keras import layers
-from numpy.typing import NDArray
+from pydantic import Field
 
-from pipeline.params import CnnRecipe, Params
-from train.augment import Augmentation
-from train.models import Shapes
+from histocaps.pipeline.settings import satisfies
+from histocaps.train.recipe import Filters, NetworkRecipe, Shapes
 
 MOMENTUM = 0.9  # At Keras' 0.99 the statistics lag, and validation accuracy swings widely.
 
 
-def branch(maps: Any, filters: int, name: str) -> Any:
-    for block in (1, 2, 3):
-        maps = layers.Conv2D(filters, 3, name=f"{name}_{block}")(maps)
-        # ReLU and max-pooling commute, and there are a quarter as many values after the pool.
-        maps = layers.ReLU()(layers.MaxPooling2D(3, strides=2)(maps))
-    return layers.Flatten()(layers.BatchNormalization(momentum=MOMENTUM, name=f"{name}_norm")(maps))
+class Cnn(NetworkRecipe):
+    stores: Annotated[list[str], satisfies(lambda stores: stores == ["fft", "dwt"])] = Field(
+        description="[fft, dwt]"
+    )
+    filters: Filters
+    dropout: float = Field(ge=0, le=0.9)
 
+    def build(self, shapes: Shapes, classes: int, trunk: None = None) -> Any:
+        from keras import Input, Model, layers
 
-def build(shapes: Shapes, classes: int, recipe: CnnRecipe) -> keras.Model:
-    inputs = list(map(keras.Input, shapes))
-    branches = [
-        branch(tensor[..., channel : channel + 1], recipe.filters, f"{store}{channel}")
-        for store, tensor in zip(recipe.stores, inputs, strict=True)
-        for channel in range(tensor.shape[-1])
-    ]
-    features = layers.Dropout(recipe.dropout)(layers.Concatenate()(branches))
-    scores = layers.Dense(classes, dtype="float32", name="classes")(features)
-    return keras.Model(inputs, scores, name="cnn")
+        def branch(maps: Any, name: str) -> Any:
+            for block in (1, 2, 3):
+                maps = layers.Conv2D(self.filters, 3, name=f"{name}_{block}")(maps)
+                # ReLU and max-pooling commute, and the pool leaves a quarter as many values.
+                maps = layers.ReLU()(layers.MaxPooling2D(3, strides=2)(maps))
+            maps = layers.BatchNormalization(momentum=MOMENTUM, name=f"{name}_norm")(maps)
+            return layers.Flatten()(maps)
 
-
-def loss(params: Params) -> keras.losses.Loss:
-    return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-
-
-def logits(scores: NDArray[Any]) -> NDArray[Any]:
-    return scores
-
-
-def augmentation(recipe: CnnRecipe) -> Augmentation:
-    # A quarter turn would swap horizontal detail for vertical, which the store does not hold.
-    return Augmentation(flips=True)
+        inputs = list(map(Input, shapes))
+        branches = [
+            branch(tensor[..., channel : channel + 1], f"{store}{channel}")
+            for store, tensor in zip(self.stores, inputs, strict=True)
+            for channel in range(tensor.shape[-1])
+        ]
+        features = layers.Dropout(self.dropout)(layers.Concatenate()(branches))
+        scores = layers.Dense(classes, dtype="float32", name="classes")(features)
+        return Model(inputs, scores, name="cnn")

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from pipeline import paths
-from pipeline.previews import previews
-from pipeline.tables import read_rows
-from pipeline.transforms.enhance import enhance_steps
-from train.dataset import SUBSETS, Dataset
-from train.report.drawing import add_legend, chart, new_axes, picture
+from histocaps.pipeline import paths
+from histocaps.pipeline.stores.recipe import StoreRecipe
+from histocaps.pipeline.tables import read_rows
+from histocaps.train.dataset import SUBSETS, Dataset
+from histocaps.train.report.drawing import add_legend, chart, new_axes, picture
 
 Array = NDArray[Any]
 Load = Callable[[str], Array]
@@ -40,8 +39,10 @@ def embedding_chart(tensors: list[Array], labels: Array, classes: list[str]) -> 
     vectors = np.hstack([(each - each.mean(0)) / (each.std() or 1) for each in rows])
     axes = new_axes("", "")
     axes.set(xticks=[], yticks=[])
-    if len(labels) > 3 and vectors.any():
-        leading = PCA(min(30, len(labels) - 1), random_state=0).fit_transform(vectors)
+    if len(labels) > 3 and vectors.shape[1] > 1 and vectors.any():
+        leading = PCA(min(30, len(labels) - 1, vectors.shape[1]), random_state=0).fit_transform(
+            vectors
+        )
         perplexity = min(30, (len(labels) - 1) / 3)
         points = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(leading)
         dots = [
@@ -77,16 +78,25 @@ def _copies(load: Load) -> dict[str, Any]:
     }
 
 
-def data_section(dataset: Dataset, load: Load) -> dict[str, Any]:
-    """What the template needs. `dataset` has all four stores."""
+def _transform(recipe: StoreRecipe, tile: Array, tensors: dict[str, Array]) -> dict[str, Any]:
+    """One tile's way through a transform: its steps, and the first row of each store."""
+    steps, histograms = recipe.steps(tile), {}
+    if steps:
+        ends = {"Before": tile, "After": list(steps.values())[-1]}
+        histograms = {name: histogram_chart(pixels) for name, pixels in ends.items()}
+        steps = {"original": tile} | steps
+    for store in recipe.stores:
+        steps |= recipe.preview(store, tensors[store][0])
+    return {"pictures": {name: picture(each) for name, each in steps.items()}, "charts": histograms}
+
+
+def data_section(dataset: Dataset, recipes: list[StoreRecipe], load: Load) -> dict[str, Any]:
+    """What the template needs. `dataset` has the stores of all the `recipes`."""
     stores, in_store = dataset.stores, np.flatnonzero(dataset.labelled)
     sample = np.random.default_rng(0).permutation(len(dataset.tiles))[:EMBEDDED_TILES]
     tensors = {name: store.take(in_store[sample]) for name, store in stores.items()}
     labels, example = dataset.labels[sample], dataset.tiles[sample[0]]
-    parameters = dict(stores["enhanced"].attributes["parameters"])
-    del parameters["size"]
     tile = load(example)
-    steps = {"original": tile} | enhance_steps(tile, **parameters)
     return {
         **_copies(load),
         "counts": _counts(dataset),
@@ -96,18 +106,12 @@ def data_section(dataset: Dataset, load: Load) -> dict[str, Any]:
             *((name, "no label or group") for name in dataset.summary["unlabelled"]),
         ],
         "example": example,
-        "steps": {name: picture(pixels) for name, pixels in steps.items()},
-        "histograms": {"Before": histogram_chart(tile), "After": histogram_chart(steps["fused"])},
-        "channels": {
-            caption: picture(pixels)
-            for name in ("fft", "dwt")
-            for caption, pixels in previews(name, stores[name], tensors[name][0]).items()
-        },
+        "transforms": {each.stage(): _transform(each, tile, tensors) for each in recipes},
         "embedded": len(sample),
         "embeddings": {
-            "Raw pixels": embedding_chart([tensors["raw"]], labels, dataset.classes),
-            "FFT and DWT": embedding_chart(
-                [tensors["fft"], tensors["dwt"]], labels, dataset.classes
-            ),
+            " and ".join(each.stores): embedding_chart(
+                [tensors[store] for store in each.stores], labels, dataset.classes
+            )
+            for each in recipes
         },
     }

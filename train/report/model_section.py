@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from pipeline.files import read_json
-from pipeline.tables import read_rows
-from train.report.drawing import add_legend, chart, new_axes, picture
+from histocaps.pipeline.files import read_json
+from histocaps.pipeline.tables import read_rows
+from histocaps.train.report.drawing import add_legend, chart, new_axes, picture
 
 MISTAKES = 12
 

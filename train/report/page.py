@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from pipeline.files import replacing
+from histocaps.pipeline.files import replacing
 
 
 def write_page(

@@ -7,27 +7,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline import paths
-from pipeline.console import say
-from pipeline.files import side_folder, write_json
-from pipeline.params import Params
-from pipeline.splitting import share_out
-from train.dataset import Dataset
-from train.engine.fit import fit, run_key
-from train.scoring.confusion import confusion_matrix, summarise
+from histocaps.pipeline import paths
+from histocaps.pipeline.console import say
+from histocaps.pipeline.files import fingerprint, staging_folder, write_json
+from histocaps.pipeline.params import Split
+from histocaps.pipeline.split.groups import stratified_group_split
+from histocaps.pipeline.stamps import stamp
+from histocaps.train.dataset import Dataset
+from histocaps.train.evaluation.confusion import confusion_matrix, summarise
+from histocaps.train.recipe import Recipe
 
 Rows = NDArray[np.intp]
 METRICS = ("accuracy", "balanced_accuracy", "f1")
 
 
-def folds(dataset: Dataset, params: Params) -> Iterator[tuple[Rows, Rows, Rows]]:
+def folds(dataset: Dataset, count: int, split: Split) -> Iterator[tuple[Rows, Rows, Rows]]:
     """(train, val, scored) rows. A fold's epoch is chosen on its own val rows, not those scored."""
 
     def deal(rows: Rows, shares: dict[str, float]) -> NDArray[Any]:
         labels = [dataset.classes[label] for label in dataset.labels[rows]]
-        return np.array(share_out(dataset.groups[rows].tolist(), labels, shares, params.split.seed))
+        return np.array(
+            stratified_group_split(dataset.groups[rows].tolist(), labels, shares, split.seed)
+        )
 
-    rows, count, val = dataset.rows("train", "val"), params.cv.folds, params.split.val
+    rows, val = dataset.rows("train", "val"), split.val
     shares = {f"fold {number + 1}": 1 / count for number in range(count)}
     places = deal(rows, shares)
     for fold in shares:
@@ -36,14 +39,15 @@ def folds(dataset: Dataset, params: Params) -> Iterator[tuple[Rows, Rows, Rows]]
         yield rest[inner == "train"], rest[inner == "val"], rows[places == fold]
 
 
-def run(name: str, params: Params) -> None:
-    dataset = Dataset(params.recipe(name).tensors)
-    plan, arrays, results = list(folds(dataset, params)), dataset.arrays(), []
-    key = run_key(name, params, dataset.fingerprint, [[r.tolist() for r in each] for each in plan])
-    with side_folder(f"cv-{name}", key) as folder:
+def run(name: str, recipe: Recipe, count: int, split: Split) -> None:
+    dataset = Dataset(recipe.tensors)
+    plan, examples, results = list(folds(dataset, count, split)), dataset.examples(), []
+    key = fingerprint(stamp(__name__, name, recipe, count, split), dataset.fingerprint)
+    with staging_folder(f"cv-{name}", key) as folder:
         for fold, (train, val, scored) in enumerate(plan, 1):
-            fitted = fit(name, params, arrays, dataset.labels, train, val, folder / f"{fold}.npz")
-            predicted = fitted.network.scores(arrays, scored).argmax(axis=1)
+            own = examples._replace(train=train, val=val)
+            model, _ = recipe.fit(name, own, folder / f"{fold}.npz")
+            predicted = model.logits(examples.arrays, scored).argmax(axis=1)
             confusion = confusion_matrix(dataset.labels[scored], predicted, len(dataset.classes))
             results.append(summarise(confusion))
             say(f"Fold {fold} of {len(plan)}: accuracy {results[-1]['accuracy']:.1%}.")

@@ -1,51 +1,59 @@
 """Predict every labelled tile with a saved model, and score the val and test rows."""
 
-from functools import partial
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline import paths
-from pipeline.console import progress, say
-from pipeline.errors import InputError
-from pipeline.inputs.reread import tile_reader
-from pipeline.params import Params
-from pipeline.tables import read_rows
-from train.classifier import Classifier, Tile
-from train.dataset import Dataset
-from train.results import Predictions, write_results
-from train.robustness import predict_shifted
+from histocaps.pipeline import paths
+from histocaps.pipeline.console import progress, say
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.tables import read_rows
+from histocaps.train.dataset import Dataset, shifted_stores
+from histocaps.train.evaluation.results import Predictions, write_results
+from histocaps.train.params import Evaluate
+from histocaps.train.recipe import Recipe
+from histocaps.train.saved import SavedModel
 
 
-def _shifted(classifier: Classifier, dataset: Dataset, source: str) -> dict[str, NDArray[np.intp]]:
-    """A shift comes before the transforms, so this alone needs the source as well as the stores."""
-    try:
-        read, names = tile_reader(source), (dataset.tiles[row] for row in dataset.rows("test"))
-        return predict_shifted(classifier, [Tile(name, partial(read, name)) for name in names])
-    except InputError as error:
-        say(f"Stain shifts are not scored, as they need the source's tiles: {error}")
-        return {}
+def _predict(
+    saved: SavedModel, what: str, blocks: Iterable[Sequence[NDArray[Any]]], count: int
+) -> NDArray[np.float64]:
+    found = []
+    with progress(what, count) as bar:
+        for tensors in blocks:
+            found.append(saved.probabilities(tensors))
+            bar.update(len(found[-1]))
+    return np.concatenate(found)
 
 
-def run(name: str, params: Params) -> None:
-    params.recipe(name)
-    classifier = Classifier(paths.MODELS / name, any_size=True)
-    model = classifier.model
-    dataset = Dataset(model.recipe.tensors)
-    if dataset.fingerprint != model.card["dataset"]:  # It may have trained on today's test tiles.
-        raise InputError(f"{model.folder} was fitted on other stores or another split. Refit it.")
-    blocks = []
-    with progress(f"evaluate {name}", len(dataset.tiles)) as bar:
-        for tensors in dataset.blocks():
-            blocks.append(model.probabilities(tensors))
-            bar.update(len(blocks[-1]))
+def _predict_shifted(saved: SavedModel, dataset: Dataset) -> dict[str, int]:
+    stores = shifted_stores(saved.recipe.tensors)
+    names, test = stores[0].tiles, {dataset.tiles[row] for row in dataset.rows("test")}
+    if not {name.partition("/")[2] for name in names} <= test or any(
+        shifted.tiles != names or shifted.attributes["parameters"] != plain.attributes["parameters"]
+        for shifted, plain in zip(stores, dataset.stores.values(), strict=True)
+    ):
+        raise InputError(f"{paths.SHIFTED} is from other stores or another split. Run `dvc repro`.")
+    blocks = zip(*(store.blocks() for store in stores), strict=True)
+    predicted = _predict(saved, "stain shifts", blocks, len(names)).argmax(axis=1)
+    return dict(zip(names, predicted.tolist(), strict=True))
+
+
+def run(name: str, recipe: Recipe, settings: Evaluate) -> None:
+    """`recipe` is here for the stamp: the model's own file decides how it predicts."""
+    saved = SavedModel(paths.MODELS / name)
+    dataset = Dataset(saved.recipe.tensors)
+    if dataset.fingerprint != saved.card["dataset"]:  # It may have trained on today's test tiles.
+        raise InputError(f"{saved.folder} was fitted on other stores or another split. Refit it.")
     found = Predictions(
-        dataset.tiles,
-        dataset.labels,
-        dataset.subsets,
-        dataset.groups,
-        np.concatenate(blocks),
-        dict(read_rows(paths.PATIENTS)),
-        _shifted(classifier, dataset, params.data.source) if params.evaluate.shifts else {},
+        tiles=dataset.tiles,
+        labels=dataset.labels,
+        subsets=dataset.subsets,
+        groups=dataset.groups,
+        probabilities=_predict(saved, f"evaluate {name}", dataset.blocks(), len(dataset.tiles)),
+        patients=dict(read_rows(paths.PATIENTS)),
+        shifted=_predict_shifted(saved, dataset) if settings.shifts else {},
     )
-    say(f"{name}: {write_results(paths.REPORTS / name, found, model.card, dataset.summary)}")
+    say(f"{name}: {write_results(paths.REPORTS / name, found, saved.card, dataset.summary)}")

@@ -1,42 +1,45 @@
 """Write the HTML report of the models that are turned on, and of the data."""
 
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
 
-from pipeline import paths
-from pipeline.console import say
-from pipeline.errors import InputError
-from pipeline.files import read_json
-from pipeline.inputs.reread import tile_reader
-from pipeline.params import STORE_NAMES, Params
-from pipeline.transforms.resize import resample
-from train.dataset import Dataset
-from train.report.data_section import data_section
-from train.report.model_section import model_section
-from train.report.page import write_page
+from histocaps.pipeline import paths
+from histocaps.pipeline.console import say
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.files import read_json
+from histocaps.pipeline.stores.recipe import StoreRecipe
+from histocaps.pipeline.transforms.resize import resample
+from histocaps.train.dataset import Dataset
+from histocaps.train.report.data_section import data_section
+from histocaps.train.report.model_section import model_section
+from histocaps.train.report.page import write_page
 
 
-def run(params: Params) -> None:
-    dataset, reader = Dataset(STORE_NAMES), cache(tile_reader)
+def run(
+    recipes: dict[str, StoreRecipe],
+    tensors: dict[str, list[str]],
+    cross_validated: list[str],
+    *,
+    read_tile: Callable[[str], NDArray[Any]],
+) -> None:
+    dataset = Dataset([store for each in recipes.values() for store in each.stores])
     raw = dataset.stores["raw"]
 
     def load(tile: str) -> NDArray[Any]:
         try:
-            pixels = reader(params.data.source)(tile)
+            return resample(read_tile(tile), tuple(raw.attributes["working_size"]))
         except InputError:  # The stores may have travelled without their source.
             return raw.take([raw.tiles.index(tile)]).squeeze(0)
-        return resample(pixels, tuple(raw.attributes["working_size"]))
 
     models = []
-    for name in params.models:  # Not the folders: a model that was turned off leaves its own.
+    for name in tensors:  # Not the folders: a model that was turned off leaves its own.
         folder = paths.REPORTS / name
-        if read_json(folder / "details.json")["model"]["dataset"] != (
-            Dataset(params.models[name].tensors).fingerprint
-        ):
+        section = model_section(name, folder, load)
+        if section["model"]["dataset"] != Dataset(tensors[name]).fingerprint:
             raise InputError(f"{folder} is from other stores or another split. Run `dvc repro`.")
-        validated = read_json(folder / "cv.json") if name in params.cv.models else {}
-        models.append(model_section(name, folder, load) | validated)
-    write_page(paths.REPORT, dataset.summary, models, data_section(dataset, load))
+        models.append(section | (read_json(folder / "cv.json") if name in cross_validated else {}))
+    data = data_section(dataset, list(recipes.values()), load)
+    write_page(paths.REPORT, dataset.summary, models, data)
     say(f"Wrote {paths.REPORT}.")

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pipeline.transforms.arrays import Bytes, Floats
-from pipeline.transforms.enhance.balance import balance
-from pipeline.transforms.enhance.fusion import fuse
-from pipeline.transforms.enhance.gamma import correct_gamma
-from pipeline.transforms.enhance.sharpen import sharpen
-from pipeline.transforms.enhance.weights import first_share
-from pipeline.transforms.filters import shrink
+from histocaps.pipeline.transforms.arrays import Bytes, Floats
+from histocaps.pipeline.transforms.enhance.balance import balance
+from histocaps.pipeline.transforms.enhance.fusion import fuse
+from histocaps.pipeline.transforms.enhance.gamma import correct_gamma
+from histocaps.pipeline.transforms.enhance.sharpen import sharpen
+from histocaps.pipeline.transforms.enhance.weights import first_share
+from histocaps.pipeline.transforms.filters import shrink
 
 __all__ = ["enhance", "enhance_steps"]
 

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy import float32
 
-from pipeline.transforms.arrays import Bytes, Floats, scratch
-from pipeline.transforms.elementary import clip_unit
-from pipeline.transforms.jit import kernel
+from histocaps.pipeline.transforms.arrays import Bytes, Floats, scratch
+from histocaps.pipeline.transforms.elementary import clip_unit
+from histocaps.pipeline.transforms.jit import kernel
 
 # Red and blue are compensated from green, and green from red.
 PARTNERS = (1, 0, 1)

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 from numpy import float32
 
-from pipeline.transforms.arrays import Floats, scratch
-from pipeline.transforms.elementary import clip_unit
-from pipeline.transforms.filters import mirror
-from pipeline.transforms.jit import inline, kernel
+from histocaps.pipeline.transforms.arrays import Floats, scratch
+from histocaps.pipeline.transforms.elementary import clip_unit
+from histocaps.pipeline.transforms.filters import mirror
+from histocaps.pipeline.transforms.jit import inline, kernel
 
 
 def fuse(first: Floats, second: Floats, share: Floats, levels: int) -> Floats:

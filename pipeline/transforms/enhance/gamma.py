@@ -2,9 +2,9 @@
 
 from numpy import float32
 
-from pipeline.transforms.arrays import Floats
-from pipeline.transforms.elementary import power
-from pipeline.transforms.jit import kernel
+from histocaps.pipeline.transforms.arrays import Floats
+from histocaps.pipeline.transforms.elementary import power
+from histocaps.pipeline.transforms.jit import kernel
 
 
 def correct_gamma(planes: Floats, gamma: float) -> Floats:

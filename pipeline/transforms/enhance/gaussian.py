@@ -4,8 +4,8 @@ from functools import lru_cache, reduce
 
 import numpy as np
 
-from pipeline.transforms.arrays import Floats
-from pipeline.transforms.filters import (
+from histocaps.pipeline.transforms.arrays import Floats
+from histocaps.pipeline.transforms.filters import (
     CACHED_TABLES,
     Taps,
     filter_horizontally,

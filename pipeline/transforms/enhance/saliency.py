@@ -3,10 +3,10 @@
 import numpy as np
 from numpy import float32
 
-from pipeline.transforms.arrays import Floats, scratch
-from pipeline.transforms.colour import compress, decode, to_xyz
-from pipeline.transforms.filters import mirror
-from pipeline.transforms.jit import inline, kernel
+from histocaps.pipeline.transforms.arrays import Floats, scratch
+from histocaps.pipeline.transforms.colour import compress, decode, to_xyz
+from histocaps.pipeline.transforms.filters import mirror
+from histocaps.pipeline.transforms.jit import inline, kernel
 
 
 def saliency(image: Floats, out: Floats) -> None:

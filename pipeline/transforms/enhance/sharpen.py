@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy import float32
 
-from pipeline.transforms.arrays import Floats
-from pipeline.transforms.enhance.gaussian import gaussian
-from pipeline.transforms.jit import kernel
+from histocaps.pipeline.transforms.arrays import Floats
+from histocaps.pipeline.transforms.enhance.gaussian import gaussian
+from histocaps.pipeline.transforms.jit import kernel
 
 # Detail with a smaller range is rounding noise, far below one 8-bit level, and is not stretched.
 FLAT = 1e-4

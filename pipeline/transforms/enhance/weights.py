@@ -3,10 +3,10 @@
 import numpy as np
 from numpy import float32
 
-from pipeline.transforms.arrays import Floats, scratch
-from pipeline.transforms.enhance.saliency import saliency
-from pipeline.transforms.filters import mirror
-from pipeline.transforms.jit import inline, kernel
+from histocaps.pipeline.transforms.arrays import Floats, scratch
+from histocaps.pipeline.transforms.enhance.saliency import saliency
+from histocaps.pipeline.transforms.filters import mirror
+from histocaps.pipeline.transforms.jit import inline, kernel
 
 # Rec. 601 luma; green has the remainder.
 LUMA_RED, LUMA_BLUE = float32(0.299), float32(0.114)

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.transforms.arrays import Bytes
-from pipeline.transforms.features.spectrum import log_spectrum
-from pipeline.transforms.features.unsharp import unsharp
-from pipeline.transforms.features.wavelet import horizontal_detail
-from pipeline.transforms.filters import shrink
+from histocaps.pipeline.transforms.arrays import Bytes
+from histocaps.pipeline.transforms.features.spectrum import log_spectrum
+from histocaps.pipeline.transforms.features.unsharp import unsharp
+from histocaps.pipeline.transforms.features.wavelet import horizontal_detail
+from histocaps.pipeline.transforms.filters import shrink
 
 __all__ = ["features"]
 

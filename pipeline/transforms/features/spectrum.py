@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy import float32
 
-from pipeline.transforms.arrays import Floats, scratch
-from pipeline.transforms.elementary import log2
-from pipeline.transforms.jit import inline, kernel
+from histocaps.pipeline.transforms.arrays import Floats, scratch
+from histocaps.pipeline.transforms.elementary import log2
+from histocaps.pipeline.transforms.jit import inline, kernel
 
 LN2 = float32(np.log(2))
 

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy import float32
 
-from pipeline.transforms.arrays import Bytes, Floats, scratch
-from pipeline.transforms.colour import (
+from histocaps.pipeline.transforms.arrays import Bytes, Floats, scratch
+from histocaps.pipeline.transforms.colour import (
     RGB_FROM_XYZ,
     compress,
     decode_exactly,
@@ -14,8 +14,8 @@ from pipeline.transforms.colour import (
     encode,
     to_xyz,
 )
-from pipeline.transforms.filters import gaussian_weights
-from pipeline.transforms.jit import kernel
+from histocaps.pipeline.transforms.filters import gaussian_weights
+from histocaps.pipeline.transforms.jit import kernel
 
 TRUNCATE = 2.0
 # A smaller change to fy is rounding noise.

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from pipeline.copies import find_copies, grouping, shortlist, signatures
+from histocaps.pipeline.copies import find_copies, grouping, shortlist, signatures
 from tests.pipeline.copies.tiles import (
     GLASS,
     SIDE,

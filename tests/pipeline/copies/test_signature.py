@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.copies import signatures
+from histocaps.pipeline.copies import signatures
 from tests.pipeline.copies.tiles import field, thumbnails
 
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from pipeline.copies import find_copies, signatures
+from histocaps.pipeline.copies import find_copies, signatures
 
 SIDE = 150
 GLASS, EOSIN, HAEMATOXYLIN = np.array([[240, 238, 242], [225, 150, 200], [90, 50, 150]])

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from pipeline.transforms.arrays import scratch
-from pipeline.transforms.enhance import enhance, enhance_steps
-from pipeline.transforms.features import features
-from pipeline.transforms.resize import resample, shrink_tile
+from histocaps.pipeline.transforms.arrays import scratch
+from histocaps.pipeline.transforms.enhance import enhance, enhance_steps
+from histocaps.pipeline.transforms.features import features
+from histocaps.pipeline.transforms.resize import resample, shrink_tile
 from tests.pipeline.transforms.tiles import ENHANCE, FEATURES, noise, tissue
 
 

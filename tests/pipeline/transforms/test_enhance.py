@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.transforms.enhance import enhance, enhance_steps
-from pipeline.transforms.enhance.gaussian import gaussian
+from histocaps.pipeline.transforms.enhance import enhance, enhance_steps
+from histocaps.pipeline.transforms.enhance.gaussian import gaussian
 from tests import oracle
 from tests.pipeline.transforms.tiles import COLOURS, ENHANCE, constant, seeded, sides, tiles, tissue
 

@@ -4,8 +4,8 @@ import pywt
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.transforms.features import features
-from pipeline.transforms.features.wavelet import horizontal_detail
+from histocaps.pipeline.transforms.features import features
+from histocaps.pipeline.transforms.features.wavelet import horizontal_detail
 from tests import oracle
 from tests.pipeline.transforms.tiles import (
     COLOURS,

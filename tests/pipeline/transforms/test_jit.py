@@ -1,11 +1,12 @@
 import subprocess
 import sys
-from pathlib import Path
 
-import pipeline
+import pytest
+
+from tests.support import ROOT
 
 HELPER = """
-from pipeline.transforms.jit import inline
+from histocaps.pipeline.transforms.jit import inline
 
 @inline
 def constant():
@@ -13,7 +14,7 @@ def constant():
 """
 CALLER = """
 from helper import constant
-from pipeline.transforms.jit import kernel
+from histocaps.pipeline.transforms.jit import kernel
 
 @kernel
 def call():
@@ -21,14 +22,14 @@ def call():
 """
 
 
+@pytest.mark.slow
 def test_editing_an_inlined_file_recompiles_the_kernel(tmp_path):
     def run():
         code = (
             f"import sys; sys.path.append({str(tmp_path)!r}); from caller import call;"
             "print(call(), len(call.stats.cache_hits))"
         )
-        root = Path(pipeline.__file__).parents[1]
-        return subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True).split()
+        return subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
 
     (tmp_path / "caller.py").write_text(CALLER)
     (tmp_path / "helper.py").write_text(HELPER.format(1))

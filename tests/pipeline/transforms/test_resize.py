@@ -7,7 +7,7 @@ from hypothesis import given
 from skimage.transform import resize_local_mean
 
 import pipeline
-from pipeline.transforms.resize import resample, shrink_tile
+from histocaps.pipeline.transforms.resize import resample, shrink_tile
 from tests import oracle
 from tests.pipeline.transforms.tiles import constant, noise, seeded, sides, tiles
 

@@ -1,0 +1,99 @@
+"""The Python API. Importing it loads no library that would change the caller's settings."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+TileInput = str | os.PathLike[str] | Image.Image | NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a model says of one tile.
+
+    Attributes:
+        tile: The file's name, or the position of an array or image among the inputs.
+        predicted: The likeliest class.
+        confidence: Its calibrated probability.
+        unfamiliar: Whether the tile's colour and texture are unlike the training data. Do not trust
+            such a prediction, whatever its confidence.
+        probabilities: Each class's calibrated probability.
+    """
+
+    tile: str
+    predicted: str
+    confidence: float
+    unfamiliar: bool
+    probabilities: dict[str, float]
+
+
+class Classifier:
+    """A saved model, ready for new tiles.
+
+    Args:
+        folder: A model folder, such as `data/models/capsnet`.
+        any_size: Accept tiles much smaller than the model's working size, or of another shape.
+        skip: Leave out the tiles that cannot be used, and record why in `skipped`.
+
+    Attributes:
+        classes: The names of the model's classes, in alphabetical order.
+        height, width: The working size in pixels, to which every tile is resampled.
+
+    Raises:
+        InputError: If the folder holds no whole model, or one from a newer histocaps.
+
+    Example:
+        >>> from histocaps import Classifier
+        >>> Classifier("data/models/capsnet").classes
+        ['airy', 'crowded', 'fibrous']
+    """
+
+    def __init__(
+        self, folder: str | os.PathLike[str], *, any_size: bool = False, skip: bool = False
+    ) -> None:
+        from histocaps.predictor import Predictor
+
+        self._predictor = Predictor(Path(folder), any_size=any_size, skip=skip)
+        self.classes: list[str] = self._predictor.classes
+        self.height: int = self._predictor.height
+        self.width: int = self._predictor.width
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """Why each tile was left out of the last call, by its name."""
+        return self._predictor.skipped
+
+    def predict(self, inputs: TileInput | Iterable[TileInput]) -> list[Prediction]:
+        """Classify tiles.
+
+        Args:
+            inputs: An image file, a folder, a zip, a Pillow image or a uint8 (y, x, 3) RGB array;
+                or any iterable of them, which may be an (n, y, x, 3) array.
+
+        Returns:
+            One prediction per tile, in the order given. A folder's tiles come in order of name.
+
+        Raises:
+            InputError: If tiles cannot be used, naming them all; or if this histocaps does not
+                compute what the code that fitted the model did.
+
+        Example:
+            >>> from PIL import Image
+            >>> from histocaps import Classifier
+            >>> classifier = Classifier("data/models/capsnet")
+            >>> glass = Image.new("RGB", (classifier.width, classifier.height), "white")
+            >>> [prediction] = classifier.predict(glass)
+            >>> prediction.unfamiliar
+            True
+            >>> round(sum(prediction.probabilities.values()), 6)
+            1.0
+        """
+        from histocaps.predictor import find_tiles
+
+        blocks = self._predictor.tensors(find_tiles(inputs))
+        return [each for block in blocks for each in self._predictor.classify(*block)]

@@ -1,0 +1,212 @@
+"""The `histocaps` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+import atexit
+import gc
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from histocaps import __version__
+from histocaps.pipeline import paths
+from histocaps.pipeline.console import Commands, say
+from histocaps.pipeline.errors import InputError
+
+PATH = click.Path(path_type=Path)
+EXISTING = click.Path(exists=True, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.group(cls=Commands)
+@click.version_option(__version__, prog_name="histocaps")
+def main() -> None:
+    """Classify histopathology tiles. For research, not diagnosis."""
+
+
+def _run_stage(stages: dict[str, Any], kind: str, item: str | None) -> None:
+    name = f"{kind}@{item}" if item else kind
+    if name not in stages:
+        raise InputError(f"there is no stage {name} here; params.yaml gives {', '.join(stages)}.")
+    stages[name].run()
+
+
+@main.command()
+@click.argument("stage")
+@click.argument("item", required=False)
+def pipeline(stage: str, item: str | None) -> None:
+    """Run one preprocessing stage of dvc.yaml, or `all` of them, without DVC.
+
+    STAGE is scan, raw, enhance, features, group or split; or shifts, with a store's stage as ITEM.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Dask's workers fill the cores.
+    from histocaps.params import load_params
+    from histocaps.scan import scan
+    from histocaps.stages import pipeline_stages
+
+    params = load_params()
+    stages = pipeline_stages(params)
+    if stage not in ("scan", "all"):
+        _run_stage(stages, stage, item)
+        return
+    scan(params)
+    if stage == "all":
+        for each in stages.values():
+            each.run()
+
+
+@main.command()
+@click.argument("stage", type=click.Choice(["inputs", "fit", "evaluate", "cv", "report"]))
+@click.argument("model", required=False)
+def train(stage: str, model: str | None) -> None:
+    """Run one training stage of dvc.yaml without DVC. fit, evaluate and cv take a MODEL."""
+    from histocaps.params import load_params
+    from histocaps.stages import train_stages
+
+    _run_stage(train_stages(load_params()), "train" if stage == "fit" else stage, model)
+
+
+@main.command()
+@click.argument("folder", type=FOLDER)
+@click.option("--source", type=PATH, help="A folder or zip of tiles; without it, the demo.")
+@click.option("--labels", type=PATH, help="A table of labels; without it, folders are classes.")
+@click.option(
+    "--model", "models", multiple=True, help="In place of capsnet and cnn. May be repeated."
+)
+def init(folder: Path, models: tuple[str, ...], **options: Path | None) -> None:
+    """Make FOLDER a git and DVC workspace, ready for `dvc repro`."""
+    from histocaps.workspace import create_workspace
+
+    given = {name: path.expanduser() for name, path in options.items() if path}
+    for name, path in given.items():
+        if not path.exists():
+            raise InputError(f"--{name} {path} does not exist.")
+    create_workspace(folder, given, models)
+
+
+@main.command()
+def upgrade() -> None:
+    """Bring this workspace's dvc.yaml and params.yaml up to the installed release."""
+    from histocaps.workspace import upgrade_workspace
+
+    upgrade_workspace(Path())
+
+
+@main.command()
+@click.argument("store", required=False)
+@click.option("--tile", "tiles", multiple=True, help="Draw this tile. May be repeated.")
+@click.option("--sample", type=click.IntRange(1), help="Draw this many tiles, chosen at random.")
+@click.option("--out", type=FILE, help="The PNG file to draw in.")
+def inspect(
+    store: str | None, tiles: tuple[str, ...], sample: int | None, out: Path | None
+) -> None:
+    """Describe and check STORE (raw, enhanced, fft, dwt or a path), or all of them."""
+    from histocaps.inspection import draw, find_stores, summarise_store
+
+    if bool(out) != bool(tiles or sample):
+        raise click.UsageError("to draw, give --out together with --tile or --sample.")
+    found = find_stores(store)
+    if out:
+        draw(found[0].parent, tiles, sample, out)
+        say(f"Wrote {out}.")
+    else:
+        for path in found:
+            click.echo(summarise_store(path))
+
+
+def _open_model(folder: Path, any_size: bool, on_error: str) -> Any:
+    from histocaps.pipeline.process import dedicate_to_tiles
+    from histocaps.predictor import Predictor
+
+    dedicate_to_tiles()
+    return Predictor(folder, any_size=any_size, skip=on_error == "skip")
+
+
+def model_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--any-size", is_flag=True, help="Accept much smaller or stretched tiles."),
+        click.option(
+            "--on-error",
+            type=click.Choice(["fail", "skip"]),
+            default="fail",
+            show_default=True,
+            help="What to do with tiles that cannot be used.",
+        ),
+        click.option("--model", type=PATH, required=True, help="Such as data/models/capsnet."),
+    ):
+        command = option(command)
+    return command
+
+
+@main.command()
+@click.argument("tiles", metavar="PATH...", nargs=-1, required=True, type=EXISTING)
+@model_options
+@click.option("--out", type=FILE, default="predictions.csv", show_default=True)
+@click.option("--explain", type=FOLDER, help="Write a heat map for each tile in this folder.")
+def predict(
+    tiles: tuple[Path, ...],
+    model: Path,
+    on_error: str,
+    any_size: bool,
+    out: Path,
+    explain: Path | None,
+) -> None:
+    """Classify unlabelled files, folders or zips."""
+    from histocaps.predict import predict
+
+    predict(_open_model(model, any_size, on_error), tiles, out, explain)
+
+
+@main.command()
+@click.argument("source", type=EXISTING)
+@model_options
+@click.option("--out", type=FOLDER, help="[default: data/evaluations/MODEL-SOURCE]")
+@click.option("--map", "renames", multiple=True, metavar="THEIRS=OURS", help="Rename a class.")
+@click.option("--labels", help="A table of tile, label and optionally group.")
+@click.option("--tile-column", help="The table's column of file names.")
+@click.option("--label-column", help="The table's column of classes.")
+@click.option("--group-column", help="The table's column of patients or slides.")
+@click.option("--label-level", type=int, help="Which folder is the class: 1 is the top one.")
+@click.option("--group-level", default="auto", help="Which folder is the patient, or none.")
+@click.option("--group-pattern", help="A regular expression that takes the patient from a path.")
+@click.option("--shifts", is_flag=True, help="Also score six stain and brightness shifts.")
+def evaluate(
+    source: Path,
+    model: Path,
+    any_size: bool,
+    out: Path | None,
+    renames: tuple[str, ...],
+    group_pattern: str | None,
+    shifts: bool,
+    **labelling: Any,
+) -> None:
+    """Score a trained model on SOURCE, another labelled folder or zip."""
+    from histocaps.cohort import evaluate_cohort
+    from histocaps.pipeline.params import Labelling, Naming
+
+    if not all("=" in each for each in renames):
+        raise click.UsageError("--map takes THEIRS=OURS, or THEIRS= to leave a class out.")
+    if re.fullmatch(r"-?\d+", labelling["group_level"]):
+        labelling["group_level"] = int(labelling["group_level"])
+    out = out or paths.DATA / "evaluations" / f"{model.resolve().name}-{source.resolve().stem}"
+    try:
+        Naming.parse("split", {"group_pattern": group_pattern})
+        settings = Labelling.parse("data", labelling)
+        predictor = _open_model(model, any_size, settings.on_error)
+        names = dict(each.rsplit("=", 1) for each in renames)
+        evaluate_cohort(predictor, source, settings, group_pattern, names, out, shifts)
+    except InputError as error:  # Here the settings are options, and not keys of params.yaml.
+        keys = rf"(?<![\w/])(?:data|split)\.({'|'.join(labelling)}|group_pattern)\b"
+        message = re.sub(keys, lambda key: "--" + key[1].replace("_", "-"), str(error))
+        raise InputError(message) from error
+
+
+def run() -> None:
+    """The command as a process of its own."""
+    # Spares a short run the search of the libraries' objects for garbage, on loading and at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main(prog_name="histocaps")

@@ -1,0 +1,160 @@
+"""Takes new tiles through a model's own transforms, and classifies them, a block at a time."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from histocaps.classifier import Prediction
+from histocaps.pipeline.copies import signatures
+from histocaps.pipeline.errors import InputError, listing
+from histocaps.pipeline.sources.containers import (
+    Folder,
+    Source,
+    TileError,
+    list_tiles,
+    open_source,
+    read,
+)
+from histocaps.pipeline.sources.images import decode, to_rgb
+from histocaps.pipeline.sources.tiles import Tile
+from histocaps.pipeline.stores.check import Tensors
+from histocaps.pipeline.transforms.arrays import Bytes
+from histocaps.pipeline.transforms.resize import resample
+from histocaps.pipeline.workers import worker_count
+from histocaps.train.familiarity import colour_statistics, is_unfamiliar
+from histocaps.train.saved import SavedModel
+
+BLOCK = 128
+SMALLEST = 0.75  # Of the working size. Enlarging does not bring detail back.
+MOST_STRETCH = 1.25
+
+
+def source_tile(source: Source, member: str, name: str) -> Tile:
+    return Tile(name, lambda: decode(read(source, member)))
+
+
+def _in_memory(tile: Any) -> NDArray[Any]:
+    """Read now, since the caller may close an image before a thread comes to it."""
+    if not isinstance(tile, Image.Image):
+        return np.asarray(tile)
+    return np.asarray(tile) if tile.mode in ("I", "F") else to_rgb(ImageOps.exif_transpose(tile))
+
+
+def _check_array(pixels: NDArray[Any]) -> Bytes:
+    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
+        raise TileError(f"expected uint8 (y, x, 3) RGB, received {pixels.dtype} {pixels.shape}")
+    return pixels
+
+
+def find_tiles(inputs: Any) -> Iterator[Tile]:
+    """The tiles of a path, an image, an array, or an iterable of them.
+
+    Tiles of a single folder or zip are named relative to it, as in the stores. Otherwise a name
+    starts with the path as given. An image or array is named by its position.
+    """
+    if isinstance(inputs, str | os.PathLike | Image.Image) or (
+        isinstance(inputs, np.ndarray) and inputs.ndim < 4
+    ):
+        inputs = [inputs]
+    alone = isinstance(inputs, Sequence) and len(inputs) == 1
+    for position, each in enumerate(inputs):
+        if not isinstance(each, str | os.PathLike):
+            yield Tile(str(position), partial(_check_array, _in_memory(each)))
+            continue
+        path = Path(each).expanduser()
+        if path.is_file() and path.suffix.lower() != ".zip":
+            yield source_tile(Folder(path.parent), path.name, Path(each).as_posix())
+            continue
+        source, prefix = open_source(path), "" if alone else f"{Path(each).as_posix()}/"
+        for entry in list_tiles(source)[0]:
+            yield source_tile(source, entry.name, prefix + entry.name)
+
+
+class Predictor:
+    """What `Classifier` and the commands share. Its options are those of `Classifier`."""
+
+    def __init__(self, folder: Path, *, any_size: bool, skip: bool) -> None:
+        self.saved = SavedModel(folder.expanduser())
+        self.any_size, self.skip = any_size, skip
+        self.classes = self.saved.card["classes"]
+        self.height, self.width = self.saved.card["working_size"]
+        self.transforms = self.saved.transforms
+        self.skipped: dict[str, str] = {}
+
+    def at_working_size(self, tile: Tile) -> Bytes:
+        pixels = tile.read()
+        scales = pixels.shape[0] / self.height, pixels.shape[1] / self.width
+        sizes = f"{pixels.shape[1]} x {pixels.shape[0]} px", f"{self.width} x {self.height} px"
+        if not self.any_size and min(scales) < SMALLEST:
+            raise TileError("{} has too little detail for a model that works at {}".format(*sizes))
+        if not self.any_size and max(scales) > MOST_STRETCH * min(scales):
+            raise TileError("{} would be distorted by a model that works at {}".format(*sizes))
+        return resample(pixels, (self.height, self.width))
+
+    def _transform(self, tile: Tile) -> Tensors | TileError:
+        try:
+            pixels = self.at_working_size(tile)
+        except TileError as error:
+            return TileError(str(error))  # Without the traceback, which holds the pixels.
+        return {
+            name: rows for each in self.transforms for name, rows in each.rows([pixels]).items()
+        }
+
+    def tensors(self, tiles: Iterable[Tile]) -> Iterator[tuple[list[Tile], Tensors]]:
+        """Blocks of tiles with their tensors."""
+        remaining, self.skipped = iter(tiles), {}
+        with ThreadPoolExecutor(worker_count()) as pool:
+            while block := list(islice(remaining, BLOCK)):
+                kept, rows = [], []
+                for tile, result in zip(block, pool.map(self._transform, block), strict=True):
+                    if isinstance(result, TileError):
+                        self.skipped[tile.name] = str(result)
+                    else:
+                        kept.append(tile)
+                        rows.append(result)
+                if self.skipped and not self.skip:
+                    self._refuse(remaining)
+                if kept:
+                    yield (
+                        kept,
+                        {name: np.concatenate([row[name] for row in rows]) for name in rows[0]},
+                    )
+
+    def _refuse(self, remaining: Iterator[Tile]) -> None:
+        """Name every tile that cannot be used, at the cost of decoding the rest."""
+        for tile in remaining:
+            try:
+                self.at_working_size(tile)
+            except TileError as error:
+                self.skipped[tile.name] = str(error)
+        reasons = listing((f"{name}: {why}" for name, why in self.skipped.items()), 100)
+        raise InputError(
+            f"{len(self.skipped)} tiles cannot be classified:{reasons}\n"
+            "--on-error skip leaves them out, and --any-size accepts any size and shape "
+            "(in Python: skip=True, any_size=True)."
+        )
+
+    def inputs(self, tensors: Tensors) -> list[NDArray[Any]]:
+        return [tensors[name] for name in self.saved.recipe.tensors]
+
+    def classify(self, tiles: list[Tile], tensors: Tensors) -> list[Prediction]:
+        card, inputs = self.saved.card, self.inputs(tensors)
+        flags = is_unfamiliar(colour_statistics(signatures(tensors["raw"])), card["familiarity"])
+        return [
+            Prediction(
+                tile=tile.name,
+                predicted=self.classes[row.argmax()],
+                confidence=float(row.max()),
+                unfamiliar=bool(flag),
+                probabilities=dict(zip(self.classes, row.tolist(), strict=True)),
+            )
+            for tile, row, flag in zip(tiles, self.saved.probabilities(inputs), flags, strict=True)
+        ]

@@ -1,0 +1,66 @@
+"""Every DVC stage as a call. Its stamp covers exactly the code and settings of that call."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from histocaps.params import Params
+from histocaps.pipeline.stamps import stamp
+
+
+class Stage:
+    """A call of `run` in `module`.
+
+    The keywords say where the tiles lie, which is not stamped: a stage depends on their checksums.
+    """
+
+    def __init__(self, module: str, *arguments: object, **keywords: object) -> None:
+        self.module, self.arguments, self.keywords = f"histocaps.{module}", arguments, keywords
+
+    def stamp(self) -> dict[str, Any]:
+        return stamp(self.module, *self.arguments)
+
+    def run(self) -> None:
+        import_module(self.module).run(*self.arguments, **self.keywords)
+
+
+def pipeline_stages(params: Params) -> dict[str, Stage]:
+    """The stages after the scan, in order, by their names in `dvc.yaml`."""
+    source, raw = params.data.source, params.stores["raw"]
+    stages = {
+        name: Stage("pipeline.stages.store", recipe, source=source)
+        for name, recipe in params.stores.items()
+    }
+    stages["raw"] = Stage("pipeline.stages.raw", raw, params.data.on_error, source=source)
+    stages["group"] = Stage("pipeline.stages.group")
+    stages["split"] = Stage("pipeline.stages.split", params.split)
+    return stages | {
+        f"shifts@{name}": Stage(
+            "pipeline.stages.shifts", recipe, params.evaluate.shifts, source=source
+        )
+        for name, recipe in params.stores.items()
+    }
+
+
+def train_stages(params: Params) -> dict[str, Stage]:
+    @cache
+    def tiles() -> Mapping[str, Any]:
+        from histocaps.pipeline.sources.tiles import accepted_tiles
+
+        return {tile.name: tile for tile in accepted_tiles(params.data.source)}
+
+    tensors = {name: recipe.tensors for name, recipe in params.models.items()}
+    stages = {"inputs": Stage("train.stages.inputs", tensors, params.evaluate.shifts)}
+    for name, recipe in params.models.items():
+        stages[f"train@{name}"] = Stage("train.stages.fit", name, recipe)
+        stages[f"evaluate@{name}"] = Stage("train.stages.evaluate", name, recipe, params.evaluate)
+        stages[f"cv@{name}"] = Stage("train.stages.cv", name, recipe, params.cv.folds, params.split)
+    stages["report"] = Stage(
+        "train.stages.report",
+        params.stores,
+        tensors,
+        params.cv.models,
+        read_tile=lambda name: tiles()[name].read(),
+    )
+    return stages

@@ -1,0 +1,1 @@
+"""Where tiles come from: folders and zips, and the images in them."""

@@ -1,0 +1,67 @@
+"""Each file's checksum and size in pixels, remembered while the file stays the same."""
+
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from histocaps.pipeline.console import progress
+from histocaps.pipeline.errors import InputError, listing
+from histocaps.pipeline.files import checksum, read_json, write_json
+from histocaps.pipeline.sources.containers import Entry, Source, TileError, TooLargeError, read
+
+SETTLED = 2.0  # Seconds. A file changed more lately could change again under the same times.
+
+
+class File(NamedTuple):
+    tile: str
+    checksum: str
+    height: int
+    width: int
+    problem: str = ""
+
+
+def survey(source: Source, entries: list[Entry], memory: Path, skip: bool) -> list[File]:
+    """One `File` an entry, reading only those whose stamp is not in the file `memory`."""
+    try:
+        known = read_json(memory)
+    except (FileNotFoundError, InputError):
+        known = {}
+    files = {
+        name: File(name, *known[name][1:])
+        for name, stamp, _ in entries
+        if name in known and known[name][0] == stamp
+    }
+    settled = time.time() - SETTLED
+    if unread := [entry.name for entry in entries if entry.name not in files]:
+        files |= _read_headers(source, unread, skip)
+        remembered = {
+            name: [stamp, *files[name][1:4]]
+            for name, stamp, changed in entries
+            if changed < settled and not files[name].problem
+        }
+        if remembered != known:
+            write_json(memory, remembered, indent=None)
+    return [files[entry.name] for entry in entries]
+
+
+def _read_headers(source: Source, names: list[str], skip: bool) -> dict[str, File]:
+    # These are slow to import, and most scans read nothing.
+    from histocaps.pipeline.process import dedicate_to_tiles
+    from histocaps.pipeline.sources.images import measure
+
+    dedicate_to_tiles()
+    files = {}
+    with progress("scan", len(names)) as bar:
+        for name in names:
+            try:
+                content = read(source, name)
+                files[name] = File(name, checksum(content), *measure(content))
+            except TileError as error:
+                if isinstance(error, TooLargeError) and not skip:
+                    raise InputError(
+                        f"this file is too large to be a tile:{listing([f'{name}: {error}'])}\n"
+                        "Cut it into tiles first, or set data.on_error=skip to leave it out."
+                    ) from error
+                files[name] = File(name, "", 0, 0, str(error))
+            bar.update()
+    return files

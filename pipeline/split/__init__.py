@@ -1,0 +1,1 @@
+"""Which tiles belong together, and which subset each group goes to."""

@@ -1,0 +1,1 @@
+"""One file per stage that builds stores. Each defines one `StoreRecipe`."""

@@ -1,1 +1,0 @@
-"""Metrics from labels and probabilities, in NumPy alone."""

@@ -1,1 +1,0 @@
-"""What the `histocaps` command does outside the DVC stages."""
