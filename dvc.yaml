@@ -10,34 +10,35 @@ stages:
       - data/files.csv: {persist: true}
       - data/labels.csv: {persist: true}
       - data/origin.json: {persist: true}
+      - data/pixels.json: {persist: true}
+      - data/reading.json: {persist: true}
       - data/stamps: {persist: true}
-      - data/working_size.json: {persist: true}
 
   raw:
     desc: Decode every tile, and fix the row order of all stores.
     cmd: python -m histocaps pipeline raw
-    deps: [data/stamps/raw.json, data/files.csv, data/working_size.json]
+    deps: [data/stamps/raw.json, data/files.csv, data/pixels.json]
     params: [data.on_error]
     outs: [data/stores/raw.zarr, data/checks/raw.npz, data/tiles.csv, data/skipped.csv]
 
   enhance:
     desc: Colour balance and fusion.
     cmd: python -m histocaps pipeline enhance
-    deps: [data/stamps/enhance.json, data/tiles.csv, data/working_size.json]
+    deps: [data/stamps/enhance.json, data/tiles.csv, data/pixels.json]
     params: [enhance]
     outs: [data/stores/enhanced.zarr, data/checks/enhance.npz]
 
   features:
     desc: Sharpening, then Fourier and wavelet features.
     cmd: python -m histocaps pipeline features
-    deps: [data/stamps/features.json, data/tiles.csv, data/working_size.json]
+    deps: [data/stamps/features.json, data/tiles.csv, data/pixels.json]
     params: [features]
     outs: [data/stores/fft.zarr, data/stores/dwt.zarr, data/checks/features.npz]
 
   group:
-    desc: Find tiles that show the same field of view.
+    desc: Find tiles that show the same field of view, or overlap.
     cmd: python -m histocaps pipeline group
-    deps: [data/stamps/group.json, data/stores/raw.zarr/image, data/tiles.csv]
+    deps: [data/stamps/group.json, data/stores/raw.zarr/image, data/tiles.csv, data/pixels.json]
     outs: [data/copies.csv, data/signatures.npy]
 
   split:
@@ -52,7 +53,7 @@ stages:
     do:
       desc: The same stores for a sample of the test tiles, under each stain shift.
       cmd: python -m histocaps pipeline shifts ${item}
-      deps: ["data/stamps/shifts@${item}.json", data/split.csv, data/tiles.csv, data/working_size.json]
+      deps: ["data/stamps/shifts@${item}.json", data/split.csv, data/tiles.csv, data/pixels.json]
       outs: ["data/shifted/${item}"]
 
   inputs:
@@ -65,7 +66,7 @@ stages:
     foreach: ${models}
     do:
       cmd: python -m histocaps train fit ${key}
-      deps: ["data/stamps/train@${key}.json", "data/inputs/${key}.json", data/signatures.npy, data/split.json]
+      deps: ["data/stamps/train@${key}.json", "data/inputs/${key}.json", data/pixels.json, data/signatures.npy, data/split.json]
       params: ["models.${key}", "${item.uses}"]
       outs: ["data/models/${key}"]
 
@@ -112,6 +113,7 @@ stages:
     deps:
       - data/stamps/report.json
       - data/copies.csv
+      - data/reading.json
       - data/reports
       - data/skipped.csv
       - data/split.csv

@@ -9,6 +9,7 @@ import csv
 import resource
 import sys
 import time
+from collections.abc import Sequence
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,14 @@ from numpy.typing import NDArray
 from sklearn.metrics import fowlkes_mallows_score
 
 from histocaps.pipeline.copies import find_copies, signatures
+from histocaps.pipeline.copies.anchors import find_anchors
 from histocaps.pipeline.copies.signature import CENTRE, SIZE
 from histocaps.pipeline.sources.images import decode
 from histocaps.pipeline.split.groups import leak
 from histocaps.pipeline.transforms.resize import shrink_tile
 
 TEST_SHARE = 0.2  # A sibling leaks from train and val alike, so their shares do not matter.
-SEEDS = 20
+SEEDS = 200
 TWIST = 1.5  # Radians at the border between swirls: too much for an affine match.
 
 
@@ -42,29 +44,35 @@ def main(source: Path, table: Path, workers: int, tenfold: bool) -> None:
     _, firsts, known = np.unique(
         [row["group"] for row in rows], return_index=True, return_inverse=True
     )
-    images = np.stack(
-        [shrink_tile(decode((source / row["tile"]).read_bytes()), SIZE) for row in rows]
+    tiles = (decode((source / row["tile"]).read_bytes()) for row in rows)
+    thumbnails, anchors = zip(
+        *((shrink_tile(each, SIZE), find_anchors(each)) for each in tiles), strict=True
     )
+    images = np.stack(thumbnails)
     signed = signatures(images)
 
     # This runs first, so that the timings below leave out compilation.
-    apart = find_copies(signed[firsts], workers)
+    apart = find_copies(signed[firsts], workers, [anchors[row] for row in firsts])
     joined = np.mean(np.bincount(apart)[apart] > 1)
     click.echo(f"One tile from each of {len(firsts):,} known groups: {joined:.2%} joined")
 
-    found = timed(signed, workers)
+    found = timed(signed, workers, anchors)
     leaked = np.mean([leaked_share(found, known, seed) for seed in range(SEEDS)])
     click.echo(f"Test tiles with a known sibling outside test, {SEEDS} seeds: {leaked:.2%}")
     click.echo(f"Fowlkes-Mallows: {fowlkes_mallows_score(known, found):.4f}")
 
     if tenfold:
-        timed(np.concatenate([signatures(variant(images, n)) for n in range(10)]), workers)
+        # Other hashes stand in for other pixels: sorting them costs the same.
+        more = [each.copy() for _ in range(10) for each in anchors]
+        for number, each in enumerate(more):
+            each["hashes"] ^= np.uint32(number // len(anchors) * 0x19999999)
+        timed(np.concatenate([signatures(variant(images, n)) for n in range(10)]), workers, more)
 
 
-def timed(signed: NDArray[Any], workers: int) -> NDArray[np.intp]:
+def timed(signed: NDArray[Any], workers: int, anchors: Sequence[NDArray[Any]]) -> NDArray[np.intp]:
     """Find the groups, and print the time taken and the process's peak memory so far."""
     wall, cpu = time.perf_counter(), time.process_time()
-    groups = find_copies(signed, workers)
+    groups = find_copies(signed, workers, anchors)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9

@@ -39,6 +39,7 @@ class Classifier:
         folder: A model folder, such as `data/models/capsnet`.
         any_size: Accept tiles much smaller than the model's working size, or of another shape.
         skip: Leave out the tiles that cannot be used, and record why in `skipped`.
+        bits: How many bits 16-bit images really use. By default, as many as the training tiles did.
 
     Attributes:
         classes: The names of the model's classes, in alphabetical order.
@@ -54,11 +55,16 @@ class Classifier:
     """
 
     def __init__(
-        self, folder: str | os.PathLike[str], *, any_size: bool = False, skip: bool = False
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        any_size: bool = False,
+        skip: bool = False,
+        bits: int | None = None,
     ) -> None:
         from histocaps.predictor import Predictor
 
-        self._predictor = Predictor(Path(folder), any_size=any_size, skip=skip)
+        self._predictor = Predictor(Path(folder), any_size=any_size, skip=skip, bits=bits)
         self.classes: list[str] = self._predictor.classes
         self.height: int = self._predictor.height
         self.width: int = self._predictor.width
@@ -95,5 +101,5 @@ class Classifier:
         """
         from histocaps.predictor import find_tiles
 
-        blocks = self._predictor.tensors(find_tiles(inputs))
+        blocks = self._predictor.tensors(find_tiles(inputs, self._predictor.bits))
         return [each for block in blocks for each in self._predictor.classify(*block)]

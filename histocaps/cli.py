@@ -19,6 +19,7 @@ PATH = click.Path(path_type=Path)
 EXISTING = click.Path(exists=True, path_type=Path)
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
+WHOLE_COHORT = {"split_column": None, "test_set": "none"}  # All of it is scored.
 
 
 @click.group(cls=Commands)
@@ -117,16 +118,17 @@ def inspect(
             click.echo(summarise_store(path))
 
 
-def _open_model(folder: Path, any_size: bool, on_error: str) -> Any:
+def _open_model(folder: Path, any_size: bool, on_error: str, bits: int | None) -> Any:
     from histocaps.pipeline.process import dedicate_to_tiles
     from histocaps.predictor import Predictor
 
     dedicate_to_tiles()
-    return Predictor(folder, any_size=any_size, skip=on_error == "skip")
+    return Predictor(folder, any_size=any_size, skip=on_error == "skip", bits=bits)
 
 
 def model_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option("--bits", type=click.IntRange(8, 16), help="How many bits 16-bit files use."),
         click.option("--any-size", is_flag=True, help="Accept much smaller or stretched tiles."),
         click.option(
             "--on-error",
@@ -151,13 +153,14 @@ def predict(
     model: Path,
     on_error: str,
     any_size: bool,
+    bits: int | None,
     out: Path,
     explain: Path | None,
 ) -> None:
     """Classify unlabelled files, folders or zips."""
     from histocaps.predict import predict
 
-    predict(_open_model(model, any_size, on_error), tiles, out, explain)
+    predict(_open_model(model, any_size, on_error, bits), tiles, out, explain)
 
 
 @main.command()
@@ -169,9 +172,13 @@ def predict(
 @click.option("--tile-column", help="The table's column of file names.")
 @click.option("--label-column", help="The table's column of classes.")
 @click.option("--group-column", help="The table's column of patients or slides.")
+@click.option("--ignore-columns", multiple=True, help="A column to pass over. May be repeated.")
+@click.option("--exclude", multiple=True, help="A glob of files to leave out. May be repeated.")
 @click.option("--label-level", type=int, help="Which folder is the class: 1 is the top one.")
 @click.option("--group-level", default="auto", help="Which folder is the patient, or none.")
-@click.option("--group-pattern", help="A regular expression that takes the patient from a path.")
+@click.option(
+    "--group-pattern", help="A regular expression that takes the patient from a path, or none."
+)
 @click.option("--shifts", is_flag=True, help="Also score six stain and brightness shifts.")
 def evaluate(
     source: Path,
@@ -186,18 +193,22 @@ def evaluate(
     """Score a trained model on SOURCE, another labelled folder or zip."""
     from histocaps.cohort import evaluate_cohort
     from histocaps.pipeline.params import Labelling, Naming
+    from histocaps.pipeline.questions import Question, as_options
 
     if not all("=" in each for each in renames):
         raise click.UsageError("--map takes THEIRS=OURS, or THEIRS= to leave a class out.")
     if re.fullmatch(r"-?\d+", labelling["group_level"]):
         labelling["group_level"] = int(labelling["group_level"])
+    labelling |= {key: list(labelling[key]) for key in ("exclude", "ignore_columns")}
     out = out or paths.DATA / "evaluations" / f"{model.resolve().name}-{source.resolve().stem}"
     try:
         Naming.parse("split", {"group_pattern": group_pattern})
-        settings = Labelling.parse("data", labelling)
-        predictor = _open_model(model, any_size, settings.on_error)
+        settings = Labelling.parse("data", labelling | WHOLE_COHORT)
+        predictor = _open_model(model, any_size, settings.on_error, settings.bits)
         names = dict(each.rsplit("=", 1) for each in renames)
         evaluate_cohort(predictor, source, settings, group_pattern, names, out, shifts)
+    except Question as question:
+        raise InputError(question.worded("the command", as_options)) from question
     except InputError as error:  # Here the settings are options, and not keys of params.yaml.
         keys = rf"(?<![\w/])(?:data|split)\.({'|'.join(labelling)}|group_pattern)\b"
         message = re.sub(keys, lambda key: "--" + key[1].replace("_", "-"), str(error))

@@ -11,11 +11,16 @@ from histocaps.pipeline.console import progress, say
 from histocaps.pipeline.copies import find_copies, signatures
 from histocaps.pipeline.errors import InputError, listing
 from histocaps.pipeline.files import checksum, numeric_fingerprint
-from histocaps.pipeline.labels.reading import Label, label_tiles, patients_by_pattern
+from histocaps.pipeline.labels.account import as_text, give_account
+from histocaps.pipeline.labels.reading import Label, label_tiles
 from histocaps.pipeline.params import Labelling
-from histocaps.pipeline.sources.containers import list_tiles, open_source
+from histocaps.pipeline.sources.containers import open_source
+from histocaps.pipeline.sources.inventory import take_inventory
+from histocaps.pipeline.sources.scale import bits_in_use
 from histocaps.pipeline.sources.tiles import Tile
-from histocaps.pipeline.split.groups import join_patients
+from histocaps.pipeline.split import claims
+from histocaps.pipeline.split.groups import join
+from histocaps.pipeline.stages.scan import readable_by_class
 from histocaps.pipeline.stages.shifts import shifted_tiles
 from histocaps.pipeline.tables import write_table
 from histocaps.pipeline.workers import worker_count
@@ -90,14 +95,15 @@ def evaluate_cohort(
     if out.exists() and any(out.iterdir()) and not (out / COPIES).exists():
         raise InputError(f"{out} holds other files. Give a new folder in --out.")
     source, table = open_source(path), Path(settings.labels) if settings.labels else None
-    labels, sources = label_tiles([each.name for each in list_tiles(source)[0]], settings, table)
-    by_tile = {each.tile: each for each in _renamed(labels, names, predictor.classes)}
-    named = {name: {tile: each.patient for tile, each in by_tile.items()} for name in sources}
-    if pattern:
-        matched = patients_by_pattern(list(by_tile), pattern)
-        named["--group-pattern"] = dict(zip(by_tile, matched, strict=True))
+    files, left_out, others = take_inventory(
+        source, settings.exclude, has_table=bool(table), skip=predictor.skip, memory=None
+    )
+    reading = label_tiles([file.tile for file in files], list(left_out), settings, pattern, table)
+    by_tile = {each.tile: each for each in _renamed(reading.labels, names, predictor.classes)}
+    bits = bits_in_use(readable_by_class(files, list(by_tile.values())), predictor.bits)
+    say(as_text(give_account(reading, left_out | reading.unlabelled, others)))
 
-    loaders = {tile: source_tile(source, tile, tile) for tile in by_tile}
+    loaders = {tile: source_tile(source, tile, tile, bits) for tile in by_tile}
     tiles, blocks, marks = [], [], []
     with progress("evaluate", len(loaders)) as bar:
         for block, tensors in predictor.tensors(loaders.values()):
@@ -108,20 +114,22 @@ def evaluate_cohort(
     report_skipped(predictor, len(loaders))
 
     fields, seen = _find_seen(np.concatenate(marks), predictor.saved.signatures())
-    patients = {name: [each[tile] for tile in tiles] for name, each in named.items()}
-    groups, meaning = join_patients(fields.tolist(), patients)
+    named = [by_tile[tile].group for tile in tiles]
     found = Predictions(
         tiles,
         np.array([predictor.classes.index(by_tile[tile].label) for tile in tiles]),
         np.full(len(tiles), "test"),
-        groups,
+        np.array(join(fields.tolist(), named)),
         np.concatenate(blocks),
-        next(iter(named.values()), {}),
+        {tile: patient for tile in tiles if (patient := by_tile[tile].patient)},
         _predict_shifted(predictor, [loaders[tile] for tile in tiles]) if shifts else {},
     )
     content = [checksum(each.tobytes()) for each in marks]
     split = _copies_summary(seen, found.probabilities.argmax(axis=1) == found.labels) | {
-        "groups": meaning,
+        "groups": claims.meaning_of_groups([each.source for each in reading.groupings]),
+        "searched": claims.SEARCHED,
+        "unknown": "The model's own patients and slides were not compared with this cohort's.",
+        "cautions": [],
         "group_leak": 0,
         "synthetic": False,
         "fingerprint": numeric_fingerprint(content, tiles, found.labels.tolist()),

@@ -8,7 +8,7 @@ import numpy as np
 from histocaps.pipeline import paths
 from histocaps.pipeline.errors import InputError, listing, printable
 from histocaps.pipeline.files import replacing
-from histocaps.pipeline.labels.table import TileFinder
+from histocaps.pipeline.labels.matching import TileFinder
 from histocaps.pipeline.stores.format import Store
 from histocaps.pipeline.stores.recipe import recorded_recipe, store_names
 from histocaps.pipeline.tables import read_rows

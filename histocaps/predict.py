@@ -43,7 +43,7 @@ def predict(predictor: Predictor, paths: Sequence[Path], out: Path, explain: Pat
         raise InputError(f"--out is {out}; allowed: a file name that ends in .csv.")
     if explain and any(explain.resolve().is_relative_to(path.resolve()) for path in paths):
         raise InputError(f"--explain {explain} is among the tiles. Choose a folder outside them.")
-    tiles = list(find_tiles(paths))
+    tiles = list(find_tiles(paths, predictor.bits))
     counts: Counter[bool] = Counter()
 
     def rows() -> Iterator[list[object]]:

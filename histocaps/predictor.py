@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from histocaps.classifier import Prediction
 from histocaps.pipeline.copies import signatures
@@ -27,7 +27,7 @@ from histocaps.pipeline.sources.images import decode, to_rgb
 from histocaps.pipeline.sources.tiles import Tile
 from histocaps.pipeline.stores.check import Tensors
 from histocaps.pipeline.transforms.arrays import Bytes
-from histocaps.pipeline.transforms.resize import resample
+from histocaps.pipeline.transforms.resize import crop, resample
 from histocaps.pipeline.workers import worker_count
 from histocaps.train.familiarity import colour_statistics, is_unfamiliar
 from histocaps.train.saved import SavedModel
@@ -37,24 +37,19 @@ SMALLEST = 0.75  # Of the working size. Enlarging does not bring detail back.
 MOST_STRETCH = 1.25
 
 
-def source_tile(source: Source, member: str, name: str) -> Tile:
-    return Tile(name, lambda: decode(read(source, member)))
+def source_tile(source: Source, member: str, name: str, bits: int | None) -> Tile:
+    return Tile(name, lambda: decode(read(source, member), bits))
 
 
-def _in_memory(tile: Any) -> NDArray[Any]:
-    """Read now, since the caller may close an image before a thread comes to it."""
-    if not isinstance(tile, Image.Image):
-        return np.asarray(tile)
-    return np.asarray(tile) if tile.mode in ("I", "F") else to_rgb(ImageOps.exif_transpose(tile))
-
-
-def _check_array(pixels: NDArray[Any]) -> Bytes:
+def _in_memory(pixels: Image.Image | NDArray[Any], bits: int | None) -> Bytes:
+    if isinstance(pixels, Image.Image):
+        return to_rgb(pixels, bits)
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
         raise TileError(f"expected uint8 (y, x, 3) RGB, received {pixels.dtype} {pixels.shape}")
     return pixels
 
 
-def find_tiles(inputs: Any) -> Iterator[Tile]:
+def find_tiles(inputs: Any, bits: int | None) -> Iterator[Tile]:
     """The tiles of a path, an image, an array, or an iterable of them.
 
     Tiles of a single folder or zip are named relative to it, as in the stores. Otherwise a name
@@ -67,30 +62,35 @@ def find_tiles(inputs: Any) -> Iterator[Tile]:
     alone = isinstance(inputs, Sequence) and len(inputs) == 1
     for position, each in enumerate(inputs):
         if not isinstance(each, str | os.PathLike):
-            yield Tile(str(position), partial(_check_array, _in_memory(each)))
+            # The caller may close an image before a thread comes to it.
+            held = each.copy() if isinstance(each, Image.Image) else np.asarray(each)
+            yield Tile(str(position), partial(_in_memory, held, bits))
             continue
         path = Path(each).expanduser()
         if path.is_file() and path.suffix.lower() != ".zip":
-            yield source_tile(Folder(path.parent), path.name, Path(each).as_posix())
+            yield source_tile(Folder(path.parent), path.name, Path(each).as_posix(), bits)
             continue
         source, prefix = open_source(path), "" if alone else f"{Path(each).as_posix()}/"
         for entry in list_tiles(source)[0]:
-            yield source_tile(source, entry.name, prefix + entry.name)
+            yield source_tile(source, entry.name, prefix + entry.name, bits)
 
 
 class Predictor:
     """What `Classifier` and the commands share. Its options are those of `Classifier`."""
 
-    def __init__(self, folder: Path, *, any_size: bool, skip: bool) -> None:
+    def __init__(self, folder: Path, *, any_size: bool, skip: bool, bits: int | None) -> None:
         self.saved = SavedModel(folder.expanduser())
         self.any_size, self.skip = any_size, skip
         self.classes = self.saved.card["classes"]
         self.height, self.width = self.saved.card["working_size"]
+        self.bits = bits or self.saved.card["pixels"]["bits"]
         self.transforms = self.saved.transforms
         self.skipped: dict[str, str] = {}
 
     def at_working_size(self, tile: Tile) -> Bytes:
         pixels = tile.read()
+        if self.saved.card["pixels"]["fit"] == "crop":
+            pixels = crop(pixels, (self.height, self.width))
         scales = pixels.shape[0] / self.height, pixels.shape[1] / self.width
         sizes = f"{pixels.shape[1]} x {pixels.shape[0]} px", f"{self.width} x {self.height} px"
         if not self.any_size and min(scales) < SMALLEST:

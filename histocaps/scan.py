@@ -22,7 +22,7 @@ def _differences(old: dict[str, Any] | None, new: dict[str, Any]) -> str:
         return f"its code differs ({', '.join(edited[:3])})"
     if fingerprint(old["settings"]) != fingerprint(new["settings"]):
         return "its parameters differ"
-    return "the label table differs" if old.get("table") != new.get("table") else ""
+    return "a table differs" if old.get("tables") != new.get("tables") else ""
 
 
 def _keep_pulled_list(params: Params, stamps: Stamps) -> None:
@@ -34,15 +34,19 @@ def _keep_pulled_list(params: Params, stamps: Stamps) -> None:
     missing = f"{printable(str(paths.resolve(params.data.source)))} does not exist"
     if pulled["scan"]["settings"][0]["source"] != params.data.source:
         raise InputError(f"{missing}. Check data.source; the last scan was of another source.")
-    stamps["scan"]["table"] = stamps["scan"]["table"] or pulled["scan"]["table"]
-    needing, advice = ["scan", *params.stores], "Undo that, or point data.source at the tiles."
+    stamps["scan"]["tables"] = pulled["scan"]["tables"] | stamps["scan"]["tables"]
+    always, advice = (
+        ["scan", *params.stores, "group"],
+        "Undo that, or point data.source at the tiles.",
+    )
+    needing = list(always)
     if params.evaluate.shifts:  # Another split has other test tiles to shift.
-        needing += ["group", "split", *(f"shifts@{name}" for name in params.stores)]
+        needing += ["split", *(f"shifts@{name}" for name in params.stores)]
     changed = {
         name: why for name in needing if (why := _differences(pulled.get(name), stamps[name]))
     }
     if changed:
-        if not changed.keys() & {"scan", *params.stores}:
+        if changed.keys().isdisjoint(always):
             advice += " With evaluate.shifts=false, this change needs no tiles."
         reasons = listing(f"{name}: {why}" for name, why in changed.items())
         raise InputError(f"{missing}, and these stages would need its tiles:{reasons}\n{advice}")
@@ -50,12 +54,17 @@ def _keep_pulled_list(params: Params, stamps: Stamps) -> None:
 
 
 def scan(params: Params) -> None:
-    data = params.data
-    own = Stage("pipeline.stages.scan", data, Naming(group_pattern=params.split.group_pattern))
+    data, split = params.data, params.split
+    naming, by_group = Naming(group_pattern=split.group_pattern), split.by == "group"
+    own = Stage("pipeline.stages.scan", data, naming, split.keep, by_group)
     stages = {"scan": own} | pipeline_stages(params) | train_stages(params)
     stamps = {name: stage.stamp() for name, stage in stages.items()}
-    table = paths.resolve(data.labels) if data.labels else None
-    stamps["scan"]["table"] = checksum(table.read_bytes()) if table and table.is_file() else None
+    tables = {"labels": data.labels, "keep": split.keep}
+    stamps["scan"]["tables"] = {
+        key: checksum(paths.resolve(name).read_bytes().replace(b"\r\n", b"\n"))
+        for key, name in tables.items()
+        if name and paths.resolve(name).is_file()
+    }
 
     is_absent = data.source != DEMO and not paths.resolve(data.source).exists()
     if is_absent and paths.FILES.exists() and (paths.STAMPS / "scan.json").exists():

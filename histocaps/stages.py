@@ -33,7 +33,7 @@ def pipeline_stages(params: Params) -> dict[str, Stage]:
         for name, recipe in params.stores.items()
     }
     stages["raw"] = Stage("pipeline.stages.raw", raw, params.data.on_error, source=source)
-    stages["group"] = Stage("pipeline.stages.group")
+    stages["group"] = Stage("pipeline.stages.group", source=source)
     stages["split"] = Stage("pipeline.stages.split", params.split)
     return stages | {
         f"shifts@{name}": Stage(

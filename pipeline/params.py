@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from histocaps.pipeline.settings import RefusalError, Seed, Settings, Text, satisfies
 
@@ -17,7 +17,15 @@ def _is_pattern(text: str) -> bool:
         return False
 
 
-Pattern = Annotated[str, Field(description="a regular expression"), satisfies(_is_pattern)]
+def _number_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+# One text stands for a list of it.
+Texts = Annotated[
+    list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+]
+Pattern = Annotated[str, Field(description="none, or a regular expression"), satisfies(_is_pattern)]
 Level = Annotated[
     int,
     Field(description="a folder level (1 is the top folder, -1 holds the tile)"),
@@ -26,7 +34,7 @@ Level = Annotated[
 
 
 class Labelling(Settings):
-    """Where classes and patients come from."""
+    """Which files are tiles, and where their classes and patients come from."""
 
     labels: Text | None
     tile_column: Text | None
@@ -34,12 +42,18 @@ class Labelling(Settings):
     group_column: Text | None
     label_level: Level | None
     group_level: Literal["auto", "none"] | Level
+    split_column: Text | None
+    ignore_columns: Texts
+    test_set: Annotated[Text, BeforeValidator(_number_as_text)] | None
+    exclude: Texts
+    bits: Annotated[int, Field(ge=8, le=16)] | None
     on_error: Literal["fail", "skip"]
 
 
 class Data(Labelling):
     source: Text = Field(description="demo, or the path of a folder or zip, as text")
     size: Annotated[int, Field(ge=16, le=4096)] | None
+    fit: Literal["crop", "resize"] | None
 
 
 class Naming(Settings):
@@ -53,6 +67,7 @@ class Split(Naming):
     val: float = Field(ge=0, le=0.9)
     test: float = Field(ge=0.01, le=0.9)
     seed: Seed
+    keep: Text | None
 
     @model_validator(mode="after")
     def _leaves_tiles_to_train_on(self) -> Self:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 DATA = Path("data")
 FILES = DATA / "files.csv"
-WORKING_SIZE = DATA / "working_size.json"
+PIXELS = DATA / "pixels.json"
+READING = DATA / "reading.json"
 STAMPS = DATA / "stamps"
 LABELS = DATA / "labels.csv"
 ORIGIN = DATA / "origin.json"

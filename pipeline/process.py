@@ -15,7 +15,8 @@ def dedicate_to_tiles() -> None:
     cv2.setNumThreads(0)  # OpenCV's own pool would only compete with those threads.
     # Pillow warns of odd metadata, which is not read, and of sizes that are refused anyway.
     warnings.filterwarnings("ignore", module=r"PIL\.")
-    logging.getLogger("PIL").addHandler(logging.NullHandler())
+    for library in ("PIL", "tifffile", "imagecodecs"):
+        logging.getLogger(library).addHandler(logging.NullHandler())
     ImageFile.MAXBLOCK = 2**21  # A 768 px tile then leaves Pillow in one piece.
     # Faulting in fresh pages for each tile costs twice as much as decoding it. Once glibc has seen
     # a block this large freed, it keeps smaller ones for reuse.

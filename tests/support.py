@@ -4,6 +4,7 @@ import csv
 import io
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 from click.testing import CliRunner
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from PIL import Image
 from ruamel.yaml import YAML
 
@@ -159,6 +161,16 @@ def edit(path, old, new):
 def ran(output):
     """The stages that DVC ran."""
     return set(re.findall(r"Running stage '(.*)'", output))
+
+
+def answers(message):
+    """The settings on each line of advice, as a shell and then DVC's `-S` would read them."""
+    parser, found = OverridesParser.create(), []
+    for line in message.splitlines():
+        if line.startswith("  -S "):
+            overrides = parser.parse_overrides(shlex.split(line, comments=True)[1::2])
+            found.append({each.key_or_group: each.value() for each in overrides})
+    return found
 
 
 def environment(**extra):

@@ -50,7 +50,7 @@ class Linear(NetworkRecipe):
 """
 STAGE = {
     "cmd": "python -m histocaps pipeline histogram",
-    "deps": ["data/stamps/histogram.json", "data/tiles.csv", "data/working_size.json"],
+    "deps": ["data/stamps/histogram.json", "data/tiles.csv", "data/pixels.json"],
     "params": ["histogram"],
     "outs": ["data/stores/levels.zarr", "data/checks/histogram.npz"],
 }

@@ -1,6 +1,5 @@
 """Each zip in `released/` is a small synthetic workspace as that release wrote it."""
 
-import json
 import shutil
 
 import pytest
@@ -9,8 +8,9 @@ from ruamel.yaml import YAML
 from histocaps import Classifier, __version__
 from histocaps.params import load_params
 from histocaps.pipeline.stores.check import agrees
-from histocaps.pipeline.stores.format import Store
-from tests.support import ROOT, SHIFT_STAGES, probabilities, rows, run, stages
+from histocaps.pipeline.stores.format import Store, address
+from histocaps.train.saved import SavedModel
+from tests.support import ROOT, probabilities, rows, run, stages
 
 
 @pytest.fixture(params=sorted((ROOT / "tests/released").glob("*.zip")), ids=lambda path: path.stem)
@@ -23,23 +23,21 @@ def test_its_stores_open_whole(released):
     assert run(released, "inspect").count("integrity   ok") == 4
 
 
-def test_its_models_and_parameters_give_the_same_results(released):
-    stages(released, *SHIFT_STAGES)
+@pytest.mark.slow
+def test_its_models_give_the_same_predictions(released):
     for saved in (released / "data/models").iterdir():
-        folder = released / "data/reports" / saved.name
-        before = rows(folder / "predictions.csv")
-        metrics = json.loads((folder / "metrics.json").read_text())
-        run(released, "train", "evaluate", saved.name)
-        predicted = Classifier(saved).predict(released / "tiles")
-        for old, new, alone in zip(
-            before, rows(folder / "predictions.csv"), predicted, strict=True
-        ):
-            assert probabilities(new) == pytest.approx(probabilities(old), abs=1e-4)
+        before = rows(released / "data/reports" / saved.name / "predictions.csv")
+        model = SavedModel(saved)
+        stores = (
+            Store(released / f"data/stores/{store}.zarr", array)
+            for store, array in map(address, model.recipe.tensors)
+        )
+        from_stores = model.probabilities([each.block(0) for each in stores])
+        from_tiles = Classifier(saved).predict(released / "tiles")
+        for old, stored, alone in zip(before, from_stores, from_tiles, strict=True):
+            assert stored == pytest.approx(probabilities(old), abs=1e-4)
             assert list(alone.probabilities.values()) == pytest.approx(probabilities(old), abs=0.01)
-        found = json.loads((folder / "metrics.json").read_text())
-        for section in ("val", "test"):
-            for name in ("accuracy", "log_loss"):
-                assert found[section][name] == pytest.approx(metrics[section][name], abs=1e-3)
+        run(released, "evaluate", "--model", saved, "tiles")
 
 
 def test_its_stores_are_built_again_alike(released):

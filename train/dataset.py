@@ -46,7 +46,7 @@ class Dataset:
             raise InputError(f"{paths.SPLIT} needs train and test rows, and may have val rows.")
         self.fingerprint = fingerprint(table, [each.attributes for each in self.stores.values()])
 
-        unlabelled = set(self.summary["unlabelled"])
+        unlabelled = {*self.summary["unlabelled"], *self.summary["withheld"]}
         for store in self.stores.values():
             self.labelled = np.array([tile not in unlabelled for tile in store.tiles])
             if (

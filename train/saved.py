@@ -30,6 +30,7 @@ class Card(Record):
     classes: list[str]
     recipe: dict[str, Any]
     working_size: list[int]
+    pixels: dict[str, Any]  # How files became tiles: `fit` and `bits`.
     preprocessing: dict[str, dict[str, Any]]  # Each store's parameters.
     temperature: float | None  # None: there were no validation tiles to calibrate on.
     familiarity: Familiarity

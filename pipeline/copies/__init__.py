@@ -7,7 +7,8 @@ kinds of match, each of which describes patches of a tile and turns a pair of th
 - `shifted`: a field photographed twice, with the slide moved in between.
 
 For both, `shortlist` proposes patches that look alike, `align` checks the warp against the
-pixels, and `grouping` joins the tiles that pass.
+pixels, and `grouping` joins the tiles that pass. Tiles that merely overlap are found in another
+way, by `anchors` and `overlap`.
 """
 
 from histocaps.pipeline.copies.grouping import find_copies

@@ -47,6 +47,11 @@ def same_field(grey: NDArray[np.uint8], first: Placement, second: Placement) -> 
     )
 
 
+def is_blank(grey: NDArray[np.uint8]) -> bool:
+    """Whether a thumbnail has too little texture to be matched even with itself."""
+    return bool(_compare(grey, grey, np.eye(2, 3))[1] < MIN_EVIDENCE)
+
+
 @cached
 @njit(nogil=True)
 def _compare(

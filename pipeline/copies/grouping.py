@@ -1,6 +1,6 @@
 """Join tiles into groups, in rounds of shortlisting and checking."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from itertools import chain
@@ -12,10 +12,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from histocaps.pipeline.copies import centred, shifted
-from histocaps.pipeline.copies.align import same_field
+from histocaps.pipeline.copies.align import is_blank, same_field
+from histocaps.pipeline.copies.overlap import overlapping_pairs
 from histocaps.pipeline.copies.patches import Patches, Placement
 from histocaps.pipeline.copies.shortlist import nearest_pairs
-from histocaps.pipeline.copies.signature import SIGNATURE
+from histocaps.pipeline.copies.signature import SIGNATURE, without_colour
 
 BLOCK = 512  # Tiles or pairs to a task. Fixed, so that the workers cannot change any rounding.
 
@@ -33,19 +34,24 @@ class Search(NamedTuple):
 # Among 138,000 tiles, one tree finds 99% of lone copies and three find nearly all. Two shots of
 # a field are found as quickly, having many keypoints in common. The other rounds are margin.
 CENTRED = Search(centred.describe, centred.propose, rounds=5)
+RECOLOURED = CENTRED._replace(rounds=4)
 SHIFTED = Search(shifted.describe, shifted.propose, rounds=4)
 
 
-def find_copies(signatures: NDArray[Any], workers: int) -> NDArray[np.intp]:
+def find_copies(
+    signatures: NDArray[Any], workers: int, anchors: Sequence[NDArray[Any]] = ()
+) -> NDArray[np.intp]:
     """Group the tiles that show the same field.
 
     Tiles with equal signatures are joined first. Then come copies turned, flipped, cropped or
-    stretched about the centre, and last the families of copies that show one field shifted.
-    A group is a connected component of these links. Blank tiles join only their exact duplicates.
+    stretched about the centre; the same in other colours; the families of copies that show one
+    field shifted; and tiles that overlap. A group is a connected component of these links. A blank
+    tile joins nothing, not even its exact duplicate: it would tie whole slides together.
 
     Args:
         signatures: (N,) rows made by `signatures`.
         workers: Threads to use. Neither this nor the order of the rows changes the groups.
+        anchors: Each tile's, from `find_anchors`. Without them, overlaps are not searched for.
 
     Returns:
         The group of each tile (N,), numbered from 0 by first appearance.
@@ -56,14 +62,25 @@ def find_copies(signatures: NDArray[Any], workers: int) -> NDArray[np.intp]:
             f"Received: shape {signatures.shape} and dtype {signatures.dtype}"
         )
     as_bytes = signatures.view(f"V{SIGNATURE.itemsize}")  # Far quicker to sort than fields.
-    distinct, duplicate_of = np.unique(as_bytes, return_inverse=True)
+    distinct, firsts, duplicate_of = np.unique(as_bytes, return_index=True, return_inverse=True)
     distinct = distinct.view(SIGNATURE)
     groups = np.arange(len(distinct))
     with ThreadPoolExecutor(workers) as pool:
         groups = _join(CENTRED, distinct, np.arange(len(distinct)), groups, pool)
         widest = shifted.representatives(distinct["grey"], groups)
-        groups = _join(SHIFTED, distinct, widest, groups, pool)
-    _, first, number = np.unique(groups[duplicate_of], return_index=True, return_inverse=True)
+        lone = np.flatnonzero(np.bincount(groups)[groups] == 1)
+        groups = _join(RECOLOURED, without_colour(distinct), np.r_[widest, lone], groups, pool)
+        groups = _join(
+            SHIFTED, distinct, shifted.representatives(distinct["grey"], groups), groups, pool
+        )
+    if anchors:
+        groups = _merge(
+            groups, overlapping_pairs([anchors[row] for row in firsts], distinct["grey"], groups)
+        )
+    doubled = np.flatnonzero(np.bincount(duplicate_of) > 1)
+    blank = np.isin(duplicate_of, [row for row in doubled if is_blank(distinct["grey"][row])])
+    groups = np.where(blank, -1 - np.arange(len(blank)), groups[duplicate_of])
+    _, first, number = np.unique(groups, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[number]
 
 

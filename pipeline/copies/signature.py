@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +15,7 @@ SIGNATURE = np.dtype(
 
 # ITU-R BT.601 luma in 256ths: the channel that JPEG preserves best.
 LUMA = np.array([77, 150, 29], np.uint16)
+CONTRAST = 30  # Grey levels of standard deviation, which nearly always fit in a byte.
 
 
 def signatures(images: NDArray[np.uint8]) -> NDArray[Any]:
@@ -38,3 +40,17 @@ def signatures(images: NDArray[np.uint8]) -> NDArray[Any]:
     rows["grey"] = (images @ LUMA + 128) // 256
     rows["colour"] = (blocks.sum(axis=2, dtype=np.uint16).sum(axis=3) + step**2 // 2) // step**2
     return rows
+
+
+def without_colour(rows: NDArray[Any]) -> NDArray[Any]:
+    """Signatures with no colour, and all of one brightness and contrast.
+
+    Stain normalisation and colour augmentation change little else. Faint tiles stay faint, so that
+    the noise of glass does not turn into texture.
+    """
+    plain = np.zeros_like(rows)
+    for row, grey in enumerate(rows["grey"]):
+        mean, deviation = (each.item() for each in cv2.meanStdDev(grey))
+        gain = min(CONTRAST / (deviation + 1e-6), 1 + deviation / 2)
+        plain["grey"][row] = cv2.addWeighted(grey, gain, grey, 0, 128 - gain * mean)
+    return plain

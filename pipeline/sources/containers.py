@@ -17,6 +17,16 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".b
 SLIDE_SUFFIXES = (".svs", ".ndpi", ".scn", ".mrxs", ".bif", ".vms", ".czi", ".isyntax")
 CLUTTER = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 MAX_FILE_BYTES = 256 * 2**20
+MAX_PIXELS = 25_000_000
+DIM_PEAK = 2**14  # A 16-bit file with no value this large probably holds fewer bits.
+_SAVE_THEM = "Save each tile as a PNG file, in a folder for its class or with a label table"
+PACKED = {
+    (".h5", ".hdf5", ".h5.gz"): f"HDF5. {_SAVE_THEM}; h5py reads them",
+    (".npz", ".npy"): f"NumPy arrays. {_SAVE_THEM}; numpy.load reads them",
+    (".parquet", ".arrow"): f"a Parquet or Arrow table. {_SAVE_THEM}; pandas reads it",
+    (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz"): "a tar archive. Unpack it with `tar -xf`",
+    (".7z", ".rar"): "an archive that is no zip. Unpack it",
+}
 ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
 # Threads that share a ZipFile get wrong bytes on early releases of Python 3.12 and 3.13.
@@ -29,6 +39,24 @@ class TileError(InputError):
 
 class TooLargeError(TileError):
     """A file is past a stated limit."""
+
+    @classmethod
+    def of_pixels(cls, size: str = "") -> "TooLargeError":
+        return cls(f"{size}over the limit of {MAX_PIXELS // 10**6} million pixels")
+
+
+def check_pixels(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise TooLargeError.of_pixels(f"{width} x {height} px, ")
+
+
+def _refuse_packed(names: list[str]) -> None:
+    for name in names:
+        for suffixes, advice in PACKED.items():
+            if name.lower().endswith(suffixes):
+                raise InputError(
+                    f"{printable(name)} is {advice}. Then point data.source at the folder."
+                )
 
 
 class Entry(NamedTuple):
@@ -140,7 +168,10 @@ Source = Folder | Zip
 def open_source(path: Path) -> Source:
     if not path.exists():
         raise InputError(f"{printable(str(path))} does not exist. Give a folder or a zip of tiles.")
-    return Folder(path) if path.is_dir() else Zip(path)
+    if path.is_dir():
+        return Folder(path)
+    _refuse_packed([str(path)])
+    return Zip(path)
 
 
 def list_tiles(source: Source) -> tuple[list[Entry], list[str]]:
@@ -148,6 +179,11 @@ def list_tiles(source: Source) -> tuple[list[Entry], list[str]]:
     entries = sorted(source.entries())
     tiles = [entry for entry in entries if is_tile(entry.name)]
     if not tiles:
+        _refuse_packed([entry.name for entry in entries])
+        if zips := [entry.name for entry in entries if entry.name.lower().endswith(".zip")]:
+            raise InputError(
+                f"{source.path} holds only zips. Name one, or unpack them:{listing(zips)}"
+            )
         raise InputError(f"{source.path} holds no JPEG, PNG, TIFF, BMP or WebP file.")
     odd = [name for name, *_ in tiles if not name.isprintable() and not _is_text(name)]
     if odd:

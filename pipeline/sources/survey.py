@@ -1,4 +1,4 @@
-"""Each file's checksum and size in pixels, remembered while the file stays the same."""
+"""Each file's checksum, size in pixels and look, remembered while the file stays the same."""
 
 import time
 from pathlib import Path
@@ -17,13 +17,15 @@ class File(NamedTuple):
     checksum: str
     height: int
     width: int
+    look: str  # These two are as in `images.Facts`.
+    peak: int
     problem: str = ""
 
 
-def survey(source: Source, entries: list[Entry], memory: Path, skip: bool) -> list[File]:
+def survey(source: Source, entries: list[Entry], memory: Path | None, skip: bool) -> list[File]:
     """One `File` an entry, reading only those whose stamp is not in the file `memory`."""
     try:
-        known = read_json(memory)
+        known = read_json(memory) if memory else {}
     except (FileNotFoundError, InputError):
         known = {}
     files = {
@@ -35,11 +37,11 @@ def survey(source: Source, entries: list[Entry], memory: Path, skip: bool) -> li
     if unread := [entry.name for entry in entries if entry.name not in files]:
         files |= _read_headers(source, unread, skip)
         remembered = {
-            name: [stamp, *files[name][1:4]]
+            name: [stamp, *files[name][1:-1]]
             for name, stamp, changed in entries
             if changed < settled and not files[name].problem
         }
-        if remembered != known:
+        if memory and remembered != known:
             write_json(memory, remembered, indent=None)
     return [files[entry.name] for entry in entries]
 
@@ -47,7 +49,7 @@ def survey(source: Source, entries: list[Entry], memory: Path, skip: bool) -> li
 def _read_headers(source: Source, names: list[str], skip: bool) -> dict[str, File]:
     # These are slow to import, and most scans read nothing.
     from histocaps.pipeline.process import dedicate_to_tiles
-    from histocaps.pipeline.sources.images import measure
+    from histocaps.pipeline.sources.images import examine
 
     dedicate_to_tiles()
     files = {}
@@ -55,13 +57,13 @@ def _read_headers(source: Source, names: list[str], skip: bool) -> dict[str, Fil
         for name in names:
             try:
                 content = read(source, name)
-                files[name] = File(name, checksum(content), *measure(content))
+                files[name] = File(name, checksum(content), *examine(content))
             except TileError as error:
                 if isinstance(error, TooLargeError) and not skip:
                     raise InputError(
                         f"this file is too large to be a tile:{listing([f'{name}: {error}'])}\n"
                         "Cut it into tiles first, or set data.on_error=skip to leave it out."
                     ) from error
-                files[name] = File(name, "", 0, 0, str(error))
+                files[name] = File(name, "", 0, 0, "picture", 0, str(error))
             bar.update()
     return files

@@ -1,17 +1,18 @@
 """A tile as the stages pass it around: a reference to pixels, wherever they lie."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from histocaps.pipeline import paths
 from histocaps.pipeline.errors import InputError, printable
-from histocaps.pipeline.files import checksum
+from histocaps.pipeline.files import checksum, read_json
 from histocaps.pipeline.sources.containers import Source, TileError, read
 from histocaps.pipeline.sources.images import decode
 from histocaps.pipeline.sources.locate import locate
 from histocaps.pipeline.tables import read_rows
 from histocaps.pipeline.transforms.arrays import Bytes
+from histocaps.pipeline.transforms.resize import crop
 
 
 class Tile(NamedTuple):
@@ -20,7 +21,7 @@ class Tile(NamedTuple):
     key: str = ""  # Stands for the content, once the scan has seen it.
 
 
-def _read_unchanged(source: Source, name: str, expected: str) -> Bytes:
+def _read_unchanged(source: Source, name: str, expected: str, rules: Mapping[str, Any]) -> Bytes:
     try:
         content = read(source, name)
     except TileError as error:
@@ -29,13 +30,16 @@ def _read_unchanged(source: Source, name: str, expected: str) -> Bytes:
         ) from error
     if checksum(content) != expected:
         raise InputError(f"{printable(name)} changed after the scan. Run `dvc repro` again.")
-    return decode(content)
+    pixels = decode(content, rules["bits"])
+    return crop(pixels, rules["size"]) if rules["fit"] == "crop" else pixels
 
 
 def scanned_tiles(source: str, files: Iterable[tuple[str, str]]) -> list[Tile]:
     """Tiles of `data.source` by name and checksum. A file that has changed since is refused."""
-    found = locate(source)
-    return [Tile(name, partial(_read_unchanged, found, name, key), key) for name, key in files]
+    found, rules = locate(source), read_json(paths.PIXELS)
+    return [
+        Tile(name, partial(_read_unchanged, found, name, key, rules), key) for name, key in files
+    ]
 
 
 def accepted_tiles(source: str) -> list[Tile]:

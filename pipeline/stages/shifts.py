@@ -44,7 +44,7 @@ def run(recipe: StoreRecipe, wanted: bool, *, source: str) -> None:
         ]
         chosen = set(sorted(test, key=lambda tile: fingerprint(SEED, tile))[:MOST_TILES])
         sample = [tile for tile in accepted_tiles(source) if tile.name in chosen]
-        tiles = shifted_tiles(sample, tuple(read_json(paths.WORKING_SIZE)))
+        tiles = shifted_tiles(sample, tuple(read_json(paths.PIXELS)["size"]))
         build(f"shifts-{recipe.stage()}", recipe, tiles, folder)
     write_json(
         folder / "sample.json", {"shifts": list(SHIFTS), "tiles": [each.name for each in sample]}

@@ -98,7 +98,7 @@ def building(
 
     If none did, the stores are published in the folder `target` when the block ends.
     """
-    height, width = read_json(paths.WORKING_SIZE)
+    height, width = read_json(paths.PIXELS)["size"]
     attributes = {
         "parameters": recipe.model_dump(),
         "working_size": [height, width],
@@ -109,7 +109,9 @@ def building(
     dedicate_to_tiles()
     # This also loads the kernels, so that forked workers share them.
     examples = by_store(check_tensors(recipe, draw_tile()))
-    with staging_folder(name, fingerprint(attributes, made_by, libraries)) as folder:
+    with staging_folder(
+        name, fingerprint(attributes, read_json(paths.PIXELS), made_by, libraries)
+    ) as folder:
         for store, arrays in examples.items():
             dimensions = recipe.stores[store].dimensions
             create(folder / store, [tile.name for tile in tiles], arrays, dimensions)

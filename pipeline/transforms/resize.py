@@ -29,6 +29,12 @@ def resample(tile: Bytes, shape: tuple[int, int]) -> Bytes:
     return tile
 
 
+def crop(tile: Bytes, shape: tuple[int, int]) -> Bytes:
+    """Keep the central `shape` of a uint8 (H, W, 3) tile, or all of an axis that is shorter."""
+    top, left = (max(0, (have - want) // 2) for have, want in zip(tile.shape, shape, strict=False))
+    return np.ascontiguousarray(tile[top : top + shape[0], left : left + shape[1]])
+
+
 def local_mean(tile: Bytes, shape: tuple[int, int]) -> Bytes:
     """Average a uint8 (H, W, 3) tile over a grid of `shape` equal cells."""
     # A summed-area table, interpolated at the cells' corners, gives their exact sums. OpenCV's

@@ -1,15 +1,17 @@
+import openpyxl
 import pytest
 
 from histocaps.params import load_params
 from histocaps.pipeline.errors import InputError
-from histocaps.pipeline.labels.reading import label_tiles, patients_by_pattern
+from histocaps.pipeline.labels.names import find_by_pattern
+from histocaps.pipeline.labels.reading import label_tiles
 from tests.support import ROOT
 
 DEFAULTS = load_params(ROOT / "params.yaml").data
 
 
 def labelled(tiles, table=None, **changes):
-    return label_tiles(tiles, DEFAULTS.model_copy(update=changes), table)[0]
+    return label_tiles(tiles, [], DEFAULTS.model_copy(update=changes), None, table).labels
 
 
 def in_folders(*folders):
@@ -59,8 +61,8 @@ def test_a_layout_with_two_readings_shows_both_and_then_gives_patients(pattern, 
 
 
 def test_tiles_outside_class_folders_are_listed():
-    tiles = ["overview.png", "train/a/x.png", "train/b/x.png", "test/y.png"]
-    with pytest.raises(InputError, match=r"(?s)overview\.png.*test/y\.png"):
+    tiles = ["overview.png", "train/a/x.png", "train/b/x.png", "val/y.png"]
+    with pytest.raises(InputError, match=r"(?s)overview\.png.*val/y\.png"):
         labelled(tiles)
     assert [each.label for each in labelled(tiles, on_error="skip")] == ["a", "b"]
 
@@ -76,6 +78,9 @@ def table(tmp_path):
         return tmp_path / "labels.csv"
 
     return write
+
+
+EXPECTED = [(TILES[0], "NA", "007"), (TILES[1], "01", "007"), (TILES[2], "1", "8")]
 
 
 @pytest.mark.parametrize(
@@ -99,13 +104,12 @@ def table(tmp_path):
     ],
 )
 def test_tables_as_spreadsheets_save_them(table, text):
-    expected = [(TILES[0], "NA", "007"), (TILES[1], "01", "007"), (TILES[2], "1", "8")]
-    assert [each[:3] for each in labelled(TILES, table(text))] == expected
+    assert [each[:3] for each in labelled(TILES, table(text))] == EXPECTED
 
 
 def test_columns_can_be_named(table):
     path = table(CLEAN.replace("tile,label,group", "Bild,Befund,Fall"))
-    with pytest.raises(InputError, match=r"data\.tile_column"):
+    with pytest.raises(InputError, match=r"data\.label_column=Befund"):
         labelled(TILES, path)
     named = {"tile_column": "bild", "label_column": "Befund"}
     assert labelled(TILES, path, **named, group_column="Fall")[2][1:3] == ("1", "8")
@@ -123,7 +127,8 @@ def test_columns_can_be_named(table):
         (CLEAN.replace(",1,8", ",1,"), "s2/=3.png has no group"),
         (CLEAN.replace(",1,8", ",na,8"), "'NA' and 'na'"),
         (CLEAN.replace(",1,8", ",1,5,8"), "line 4 has more cells"),
-        (CLEAN.replace("tile,label,group", "file,class,path"), "could be 'file' or 'path'"),
+        (CLEAN.replace("tile,label,group", "file,class,label"), "data.label_column=class"),
+        (CLEAN.replace(",1,8", ",#N/A,8"), "s2/=3.png has no label"),
     ],
 )
 def test_faults_in_a_table_are_named(table, text, message):
@@ -138,12 +143,24 @@ def test_a_name_in_two_folders_is_not_guessed(table):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_other_encodings_are_refused_with_the_fix(table, encoding):
-    with pytest.raises(InputError, match="CSV UTF-8"):
-        labelled(TILES, table(CLEAN, encoding))
+def test_other_encodings_read_alike(table, encoding):
+    assert [each[:3] for each in labelled(TILES, table(CLEAN, encoding))] == EXPECTED
+
+
+def test_a_workbook_with_notes_on_its_first_sheet(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes", "on the study"])
+    sheet = book.create_sheet()
+    for row in [["A title"], [], ["tile", "label", "group"], *EXPECTED[:2], [TILES[2], 1.0, 8]]:
+        sheet.append(row)
+    book.save(tmp_path / "labels.xlsx")
+    assert [each[:3] for each in labelled(TILES, tmp_path / "labels.xlsx")] == EXPECTED
 
 
 def test_patterns():
+    def patients_by_pattern(tiles, pattern):
+        return list(find_by_pattern(tiles, pattern).names.values())
+
     assert patients_by_pattern(["a/P12_3.png", "b/P7_1.png"], r"P(\d+)_") == ["12", "7"]
     assert patients_by_pattern(["a/P12_3.png"], r"P\d+") == ["P12"]
     with pytest.raises(InputError, match=r"b/x\.png"):

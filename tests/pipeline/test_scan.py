@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import sys
@@ -20,7 +19,11 @@ def tiles(workspace):
 
 def scanned(workspace):
     stages(workspace, "scan")
-    return {name: text for name, text in contents(workspace / "data").items() if "/" not in name}
+    return {
+        name: text
+        for name, text in contents(workspace / "data").items()
+        if "/" not in name and name != "reading.json"
+    }
 
 
 def test_clutter_is_ignored_and_nothing_depends_on_place(workspace, tiles, monkeypatch):
@@ -55,14 +58,6 @@ def test_checksums_are_remembered_until_a_file_changes(workspace, tiles, monkeyp
     assert opened == ["a b/x.png"]
 
 
-def test_the_working_size_is_the_smallest_of_the_classes_commonest(workspace):
-    sizes = {"a": [(40, 40), (40, 40), (8, 8)], "b": [(20, 30), (20, 30), (90, 90)]}
-    for label, each in sizes.items():
-        for number, size in enumerate(each):
-            put(workspace / f"tiles/{label}/{number}.png", noise(number, *size))
-    assert json.loads(scanned(workspace)["working_size.json"]) == [20, 30]
-
-
 @pytest.mark.parametrize("name", ["../out.png", "/abs.png", "a/../../out.png", "..\\out.png"])
 def test_a_zip_member_outside_the_zip_is_refused(workspace, name):
     with zipfile.ZipFile(workspace / "t.zip", "w") as archive:
@@ -84,6 +79,10 @@ def test_a_member_that_unpacks_too_far_is_refused(workspace, monkeypatch):
     [
         ([], "tiles", "does not exist"),
         (["tiles/notes.txt"], "tiles", "holds no JPEG"),
+        (["t.h5"], "t.h5", "is HDF5. Save each tile"),
+        (["t.tar.gz"], "t.tar.gz", "Unpack it with `tar -xf`"),
+        (["tiles/x.npz"], "tiles", "x.npz is NumPy arrays"),
+        (["tiles/data/x.parquet"], "tiles", "Parquet"),
         (["t.zip"], "t.zip", "not a folder or a whole zip"),
         (["tiles/x.png", "tiles/y.png"], "tiles", "no tile has a label"),
         (["tiles/a/x.png"], "tiles", "two or more"),

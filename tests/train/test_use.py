@@ -8,6 +8,7 @@ from html import unescape
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from skimage import data
 
@@ -180,6 +181,7 @@ def test_the_report_is_offline_and_names_stay_text(built):
     assert f"<strong>{metrics['accuracy']:.1%}</strong>" in page
     assert f"{metrics['leak']:.1%} of test tiles have a copy" in page
     assert "no label or group" in page
+    assert "No patients or slides were found" in page
     assert "<script" not in page
     assert "<img src=x" not in page
     assert all(name in unescape(page) for name in names.values())
@@ -202,3 +204,17 @@ def test_nothing_imports_keras_unless_it_needs_a_model(trained):
         "print('heavy:', sorted({'keras', 'tensorflow', 'jax'} & set(sys.modules)))"
     )
     assert "heavy: []" in shell(trained, sys.executable, "-c", script)
+
+
+def test_a_model_treats_new_tiles_as_its_own_were_treated(trained):
+    tile, path = tissue("airy", 0), trained / "data/models/capsnet/model.json"
+    framed = np.pad(tile, ((32, 32), (32, 32), (0, 0)))
+    tifffile.imwrite(trained / "deep.tif", 16 * framed.astype(np.uint16), photometric="rgb")
+    assert "--bits" in run(trained, "predict", *CAPSNET, "deep.tif", fails=True)
+    run(trained, "predict", *CAPSNET, "deep.tif", "--bits", 12)
+    (expected,) = Classifier(path.parent).predict(tile)
+    set_params(trained, {"data.fit": "crop", "data.bits": 12})
+    stages(trained, "scan")
+    run(trained, "train", "fit", "capsnet")
+    (found,) = Classifier(path.parent).predict(trained / "deep.tif")
+    assert found.probabilities == pytest.approx(expected.probabilities)

@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histocaps.pipeline.files import write_json
-from histocaps.pipeline.split.groups import number
+from histocaps.pipeline.labels.words import same_identifier
+from histocaps.pipeline.split.groups import renumber
 from histocaps.pipeline.tables import write_table
 from histocaps.train.evaluation.score import score, score_shifts
 from histocaps.train.saved import Card
 
 Array = NDArray[Any]
 
+NAMING_TILES = ("unlabelled", "withheld", "conflicts")
 HEADLINE = ("balanced_accuracy", "f1", "auc", "log_loss")
 
 
@@ -52,8 +54,10 @@ def _score_patients(folder: Path, found: Predictions, classes: list[str]) -> dic
         write_table(folder / "patients.csv", header, [])
         return None
     test = np.flatnonzero(found.subsets == "test")
-    patients = [found.patients[found.tiles[row]] for row in test]
-    cases = number(list(zip(map(str.casefold, patients), found.labels[test], strict=True)))
+    patients = [found.patients.get(found.tiles[row], found.tiles[row]) for row in test]
+    cases = np.array(
+        renumber(list(zip(map(same_identifier, patients), found.labels[test], strict=True)))
+    )
     _, firsts, counts = np.unique(cases, return_index=True, return_counts=True)
     means = np.zeros((len(counts), len(classes)))
     np.add.at(means, cases, found.probabilities[test] / counts[cases, None])
@@ -121,6 +125,8 @@ def _headline(details: dict[str, Any]) -> dict[str, Any]:
     metrics["data"] = {
         "fingerprint": data["fingerprint"],
         "kept_apart": data["kept_apart"],
+        "searched": data["searched"],
+        "cautions": " ".join([data["unknown"], *data["cautions"]]),
         "tiles": "synthetic" if data["synthetic"] else "own",
     }
     return metrics | {"run": details["model"]["run"]}
@@ -137,7 +143,7 @@ def write_results(folder: Path, found: Predictions, card: Card, data: dict[str, 
     write_table(folder / "predictions.csv", header, rows)
 
     details: dict[str, Any] = {
-        "data": {name: value for name, value in data.items() if not isinstance(value, list)},
+        "data": {name: value for name, value in data.items() if name not in NAMING_TILES},
         "model": {name: value for name, value in card.items() if name != "familiarity"},
         "patients": _score_patients(folder, found, classes),
         "shifts": _score_shifted(found),
@@ -159,4 +165,4 @@ def write_results(folder: Path, found: Predictions, card: Card, data: dict[str, 
     if shifts := details["shifts"]:
         worst = max(shifts, key=lambda shift: shifts[shift]["drop"])
         line += f" The worst stain shift ({worst}) costs {100 * shifts[worst]['drop']:.1f} points."
-    return line
+    return " ".join([line, *data["cautions"]])

@@ -11,6 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 from histocaps.pipeline import paths
+from histocaps.pipeline.files import read_json
 from histocaps.pipeline.stores.recipe import StoreRecipe
 from histocaps.pipeline.tables import read_rows
 from histocaps.train.dataset import SUBSETS, Dataset
@@ -64,10 +65,10 @@ def _counts(dataset: Dataset) -> dict[str, list[tuple[int, int]]]:
     }
 
 
-def _copies(load: Load) -> dict[str, Any]:
-    fields = defaultdict(list)
-    for tile, field in read_rows(paths.COPIES):
-        fields[field].append(tile)
+def _copies(tiles: list[str], load: Load) -> dict[str, Any]:
+    fields, field_of = defaultdict(list), dict(read_rows(paths.COPIES))
+    for tile in tiles:
+        fields[field_of[tile]].append(tile)
     copied = [tiles for tiles in fields.values() if len(tiles) > 1]
     examples = copied[:: max(1, len(copied) // COPY_EXAMPLES)][:COPY_EXAMPLES]
     return {
@@ -98,12 +99,14 @@ def data_section(dataset: Dataset, recipes: list[StoreRecipe], load: Load) -> di
     labels, example = dataset.labels[sample], dataset.tiles[sample[0]]
     tile = load(example)
     return {
-        **_copies(load),
+        **_copies(dataset.tiles, load),
+        "account": read_json(paths.READING)["account"],
         "counts": _counts(dataset),
         "conflicts": dataset.summary["conflicts"],
         "skipped": [
             *read_rows(paths.SKIPPED),
             *((name, "no label or group") for name in dataset.summary["unlabelled"]),
+            *((name, "in a group of the given test set") for name in dataset.summary["withheld"]),
         ],
         "example": example,
         "transforms": {each.stage(): _transform(each, tile, tensors) for each in recipes},

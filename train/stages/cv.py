@@ -11,7 +11,7 @@ from histocaps.pipeline import paths
 from histocaps.pipeline.console import say
 from histocaps.pipeline.files import fingerprint, staging_folder, write_json
 from histocaps.pipeline.params import Split
-from histocaps.pipeline.split.groups import stratified_group_split
+from histocaps.pipeline.split.assignment import stratified_group_split
 from histocaps.pipeline.stamps import stamp
 from histocaps.train.dataset import Dataset
 from histocaps.train.evaluation.confusion import confusion_matrix, summarise

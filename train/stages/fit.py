@@ -5,7 +5,7 @@ import numpy as np
 from histocaps.pipeline import paths
 from histocaps.pipeline.console import say
 from histocaps.pipeline.errors import InputError
-from histocaps.pipeline.files import fingerprint, publish, staging_folder
+from histocaps.pipeline.files import fingerprint, publish, read_json, staging_folder
 from histocaps.pipeline.stamps import stamp
 from histocaps.pipeline.stores.check import read_check
 from histocaps.train.calibration import fit_temperature
@@ -34,11 +34,13 @@ def run(name: str, recipe: Recipe) -> None:
         features = np.concatenate(
             [colour_statistics(signatures[rows]) for rows in in_blocks(in_store)]
         )
+        pixels = read_json(paths.PIXELS)
         attributes = [each.attributes for each in dataset.stores.values()]
         card = Card(
             classes=dataset.classes,
             recipe=model.recipe.model_dump(),
             working_size=attributes[0]["working_size"],
+            pixels={key: pixels[key] for key in ("fit", "bits")},
             preprocessing={
                 store: each["parameters"]
                 for store, each in zip(recipe.stores, attributes, strict=True)

@@ -21,6 +21,8 @@ COPIES = {
     "re-encoded": lambda image: jpeg(image, 30),
     "resized": lambda image: resized(image, 64),
     "flipped": np.fliplr,
+    "recoloured": lambda image: np.uint8(255 * (image[::-1] / 255) ** [1.5, 0.8, 0.6]),
+    "stain-normalised": lambda image: np.uint8((image - image.mean((0, 1))) / 3 + [200, 120, 160]),
     "quarter turn": np.rot90,
     "turned 45": lambda image: cropped(image, 45),
     "turned 200, flipped": lambda image: cropped(image, 200)[::-1],
@@ -91,6 +93,7 @@ def test_neither_workers_nor_row_order_matter(families, monkeypatch):
     monkeypatch.setattr(shortlist, "LEAF_SIZE", 64)
     monkeypatch.setattr(grouping, "BLOCK", 32)
     monkeypatch.setattr(grouping, "CENTRED", grouping.CENTRED._replace(rounds=1))
+    monkeypatch.setattr(grouping, "RECOLOURED", grouping.CENTRED._replace(rounds=0))
     monkeypatch.setattr(grouping, "SHIFTED", grouping.SHIFTED._replace(rounds=0))
     rows = families[0][:150]
     groups = find_copies(rows, workers=1)
@@ -128,10 +131,10 @@ def test_a_shared_black_border_does_not_join_tiles(fields):
     assert groups_of([image * mask for image in fields]) == list(range(20))
 
 
-def test_flat_tiles_join_only_their_exact_duplicates():
+def test_blank_tiles_join_nothing():
     levels = np.tile(np.array([255, 0, 254], np.uint8), 1000)
     images = np.broadcast_to(levels[:, None, None, None], (3000, 50, 50, 3))
-    assert find_copies(signatures(images), workers=1).tolist() == [0, 1, 2] * 1000
+    assert find_copies(signatures(images), workers=1).tolist() == list(range(3000))
 
 
 @pytest.mark.parametrize(
