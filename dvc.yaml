@@ -62,11 +62,27 @@ stages:
     deps: [data/stamps/inputs.json, data/checks, data/shifted, data/split.csv, data/split.json, data/stores]
     outs: [data/inputs]
 
+  # It does nothing for a model that is not cross-validated.
+  cv:
+    foreach: ${models}
+    do:
+      cmd: python -m histocaps train cv ${key}
+      deps: ["data/stamps/cv@${key}.json", "data/inputs/${key}.json"]
+      outs: ["data/reports/${key}/cv_predictions.csv", "data/temperatures/${key}.json"]
+      metrics:
+        - data/reports/${key}/cv.json: {cache: false}
+
   train:
     foreach: ${models}
     do:
       cmd: python -m histocaps train fit ${key}
-      deps: ["data/stamps/train@${key}.json", "data/inputs/${key}.json", data/pixels.json, data/signatures.npy, data/split.json]
+      deps:
+        - data/stamps/train@${key}.json
+        - data/inputs/${key}.json
+        - data/pixels.json
+        - data/signatures.npy
+        - data/split.json
+        - data/temperatures/${key}.json
       params: ["models.${key}", "${item.uses}"]
       outs: ["data/models/${key}"]
 
@@ -79,6 +95,7 @@ stages:
         - data/inputs/${key}.shifted.json
         - data/models/${key}
         - data/patients.csv
+        - data/reports/${key}/cv_predictions.csv
         - data/split.json
       # Whatever names a tile or a patient is cached, so it never enters git.
       outs:
@@ -98,25 +115,17 @@ stages:
             x: false_positive_rate
             y: true_positive_rate
 
-  cv:
-    foreach: ${cv.models}
-    do:
-      cmd: python -m histocaps train cv ${item}
-      deps: ["data/stamps/cv@${item}.json", "data/inputs/${item}.json"]
-      params: [cv.folds]
-      metrics:
-        - data/reports/${item}/cv.json: {cache: false}
-
   report:
-    desc: One offline page on the models and the data.
+    desc: One offline page on the models and the data, with its figures, tables and methods as files.
     cmd: python -m histocaps train report
     deps:
       - data/stamps/report.json
       - data/copies.csv
       - data/reading.json
       - data/reports
+      - data/signatures.npy
       - data/skipped.csv
       - data/split.csv
       - data/split.json
       - data/stores
-    outs: [data/report/index.html]
+    outs: [data/report]

@@ -215,6 +215,23 @@ def evaluate(
         raise InputError(message) from error
 
 
+@main.command()
+@click.argument("runs", metavar="A B", nargs=2)
+@click.option(
+    "--subset", type=click.Choice(["test", "val", "cv"]), help="[default: the headline's]"
+)
+@click.option("--groups", help="A table of tile and group for prediction files, or none.")
+def compare(runs: tuple[str, str], subset: str | None, groups: str | None) -> None:
+    """Test whether A and B differ, on the same tiles and paired by group.
+
+    Each is a model of this workspace, a DVC experiment or commit (with :MODEL for one of its
+    models), `workspace`, a folder of results, or a predictions.csv or cv_predictions.csv.
+    """
+    from histocaps.compare import compare_runs
+
+    click.echo(compare_runs(runs, subset, groups))
+
+
 def run() -> None:
     """The command as a process of its own."""
     # Spares a short run the search of the libraries' objects for garbage, on loading and at exit.

@@ -26,9 +26,12 @@ from histocaps.pipeline.tables import write_table
 from histocaps.pipeline.workers import worker_count
 from histocaps.predict import report_skipped
 from histocaps.predictor import Predictor, source_tile
-from histocaps.train.evaluation.results import Predictions, write_results
+from histocaps.train.evaluation.predictions import Predictions
+from histocaps.train.evaluation.results import write_results
 from histocaps.train.report.model_section import model_section
 from histocaps.train.report.page import write_page
+from histocaps.train.saved import Card
+from histocaps.train.seen import pseudonyms
 
 COPIES = "training_copies.csv"  # Also marks a folder as one that may be written again.
 
@@ -58,18 +61,54 @@ def _find_seen(
     return fields[len(trained) :], np.isin(fields[len(trained) :], fields[: len(trained)])
 
 
-def _copies_summary(seen: NDArray[np.bool_] | None, correct: NDArray[np.bool_]) -> dict[str, Any]:
-    if seen is None:
-        how = "Copies of the training data were not counted: the model has no signatures.npy."
-        return {"how": how, "kept_apart": "not known", "leak": None}
-    how = f"{seen.sum()} of this cohort's {len(seen)} tiles copy the model's train or val data."
-    if seen.any() and not seen.all():
-        how += f" Accuracy on the others is {correct[~seen].mean():.1%}."
-    return {
-        "how": how,
-        "kept_apart": "nothing" if seen.any() else "fields of view",
-        "leak": float(seen.mean()),
-        "copies": int(seen.sum()),
+def _shared_patients(labels: list[Label], card: Card) -> NDArray[np.bool_] | None:
+    """Whether the model was fitted on each tile's patient or slide, if both sides name them."""
+    if not card["patients"] or not any(each.identifiers for each in labels):
+        return None
+    seen = set(card["patients"])
+    return np.array(
+        [
+            not seen.isdisjoint(pseudonyms(each.identifiers.split(), card["dataset"]))
+            for each in labels
+        ]
+    )
+
+
+def _leaks(
+    labels: list[Label], copied: NDArray[np.bool_] | None, card: Card
+) -> tuple[NDArray[np.bool_], dict[str, Any]]:
+    """The tiles that the model may have seen, and what can be claimed of the cohort."""
+    shared, seen = _shared_patients(labels, card), np.zeros(len(labels), bool)
+    how, apart, count = [], [], None
+    if copied is None:
+        how.append("Copies of the training data were not counted: the model has no signatures.npy.")
+    else:
+        seen |= copied
+        how.append(
+            f"{copied.sum()} of this cohort's {len(seen)} tiles copy the model's train or val data."
+        )
+        apart += [claims.FIELDS] * (not copied.any())
+    if shared is None:
+        side = "this cohort names" if card["patients"] else "the model records"
+        unknown = f"Shared patients cannot be counted, as {side} none."
+    else:
+        seen |= shared
+        count = len(
+            {each.group for each, is_shared in zip(labels, shared, strict=True) if is_shared}
+        )
+        total = len({each.group for each in labels} - {""})
+        how.append(
+            f"{count} of its {total} patients or slides, with {shared.sum()} tiles, were in that data."
+        )
+        apart += ["patients or slides"] * (not seen.any())
+        unknown = "Patients are matched by name, so one who has another name here is missed."
+    is_known = copied is not None or shared is not None
+    return seen, {
+        "how": " ".join(how),
+        "kept_apart": ", and ".join(apart) or ("nothing" if is_known else "not known"),
+        "unknown": unknown,
+        "leak": float(seen.mean()) if is_known else None,
+        "shared_patients": count,
     }
 
 
@@ -113,31 +152,40 @@ def evaluate_cohort(
             bar.update(len(block))
     report_skipped(predictor, len(loaders))
 
-    fields, seen = _find_seen(np.concatenate(marks), predictor.saved.signatures())
-    named = [by_tile[tile].group for tile in tiles]
+    fields, copied = _find_seen(np.concatenate(marks), predictor.saved.signatures())
+    labels, card = [by_tile[tile] for tile in tiles], predictor.saved.card
     found = Predictions(
-        tiles,
-        np.array([predictor.classes.index(by_tile[tile].label) for tile in tiles]),
-        np.full(len(tiles), "test"),
-        np.array(join(fields.tolist(), named)),
+        predictor.classes,
+        np.array(tiles, object),
+        np.array([predictor.classes.index(each.label) for each in labels]),
         np.concatenate(blocks),
-        {tile: patient for tile in tiles if (patient := by_tile[tile].patient)},
-        _predict_shifted(predictor, [loaders[tile] for tile in tiles]) if shifts else {},
+        np.array(join(fields.tolist(), [each.group for each in labels])),
+        np.full(len(tiles), "test"),
     )
+    seen, split = _leaks(labels, copied, card)
     content = [checksum(each.tobytes()) for each in marks]
-    split = _copies_summary(seen, found.probabilities.argmax(axis=1) == found.labels) | {
+    split |= {
         "groups": claims.meaning_of_groups([each.source for each in reading.groupings]),
         "searched": claims.SEARCHED,
-        "unknown": "The model's own patients and slides were not compared with this cohort's.",
         "cautions": [],
         "group_leak": 0,
         "synthetic": False,
         "fingerprint": numeric_fingerprint(content, tiles, found.labels.tolist()),
     }
-    copies = [] if seen is None else [[tiles[row]] for row in np.flatnonzero(seen)]
-    write_table(out / COPIES, ["tile"], copies)
-    result = write_results(out, found, predictor.saved.card, split)
+    write_table(
+        out / COPIES, ["tile"], [] if copied is None else ([each] for each in found.tiles[copied])
+    )
+    write_table(out / "groups.csv", ["tile", "group"], zip(tiles, found.groups, strict=True))
+    result = write_results(
+        out,
+        found,
+        card,
+        split,
+        patients={each.tile: each.patient for each in labels if each.patient},
+        shifted=_predict_shifted(predictor, [loaders[tile] for tile in tiles]) if shifts else {},
+        further={"unseen": found.where(~seen)} if seen.any() else {},
+    )
     name = predictor.saved.folder.resolve().name
     section = model_section(name, out, lambda tile: loaders[tile].read())
-    write_page(out / "index.html", split, [section], None)
-    say(f"{name}: {result}\n{split['how']}\nWrote {out / 'index.html'}.")
+    write_page(out, split, [section], [], None)
+    say(f"{name}: {result}\n{split['how']} {split['unknown']}\nWrote {out / 'index.html'}.")

@@ -100,7 +100,10 @@ def parse_params(values: Mapping[str, Any]) -> Params:
         raise RefusalError("cv.models", listed, f"a list of {', '.join(models)}, each once")
     tensors = {tensor for each in models.values() for tensor in each.tensors}
     stores = {stage: parsed[stage].serving(tensors) for stage in store_stages()}
-    return Params(parsed["data"], parsed["split"], stores, models, parsed["evaluate"], parsed["cv"])
+    evaluate, cv = parsed["evaluate"], parsed["cv"]
+    if not parsed["split"].test:  # Then there are no test tiles to shift, either.
+        evaluate, cv = Evaluate(shifts=False), cv.model_copy(update={"models": list(models)})
+    return Params(parsed["data"], parsed["split"], stores, models, evaluate, cv)
 
 
 def load_params(path: Path = PARAMS) -> Params:

@@ -14,7 +14,7 @@ from histocaps.pipeline.sources.tiles import Tile
 from histocaps.pipeline.stores.check import Tensors
 from histocaps.pipeline.tables import write_table
 from histocaps.predictor import Predictor, find_tiles
-from histocaps.train.evaluation.results import probability_columns, rounded
+from histocaps.train.evaluation.columns import probability_columns, verdict
 
 
 def report_skipped(predictor: Predictor, total: int) -> None:
@@ -50,9 +50,11 @@ def predict(predictor: Predictor, paths: Sequence[Path], out: Path, explain: Pat
         with progress("predict", len(tiles)) as bar:
             for block, tensors in predictor.tensors(tiles):
                 for each in predictor.classify(block, tensors):
-                    values = rounded(np.array(list(each.probabilities.values())))
+                    _, confidence, *values = verdict(
+                        np.array(list(each.probabilities.values())), predictor.classes
+                    )
                     counts[each.unfamiliar] += 1
-                    yield [each.tile, each.predicted, max(values), each.unfamiliar, *values]
+                    yield [each.tile, each.predicted, confidence, each.unfamiliar, *values]
                 if explain:
                     _explain(predictor, block, tensors, explain)
                 bar.update(len(block))

@@ -55,7 +55,10 @@ def _keep_pulled_list(params: Params, stamps: Stamps) -> None:
 
 def scan(params: Params) -> None:
     data, split = params.data, params.split
-    naming, by_group = Naming(group_pattern=split.group_pattern), split.by == "group"
+    naming, by_group = (
+        Naming(group_pattern=split.group_pattern),
+        split.by == "group" and split.test > 0,
+    )
     own = Stage("pipeline.stages.scan", data, naming, split.keep, by_group)
     stages = {"scan": own} | pipeline_stages(params) | train_stages(params)
     stamps = {name: stage.stamp() for name, stage in stages.items()}

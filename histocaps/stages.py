@@ -50,17 +50,24 @@ def train_stages(params: Params) -> dict[str, Stage]:
 
         return {tile.name: tile for tile in accepted_tiles(params.data.source)}
 
+    cv = params.cv
     tensors = {name: recipe.tensors for name, recipe in params.models.items()}
     stages = {"inputs": Stage("train.stages.inputs", tensors, params.evaluate.shifts)}
     for name, recipe in params.models.items():
         stages[f"train@{name}"] = Stage("train.stages.fit", name, recipe)
-        stages[f"evaluate@{name}"] = Stage("train.stages.evaluate", name, recipe, params.evaluate)
-        stages[f"cv@{name}"] = Stage("train.stages.cv", name, recipe, params.cv.folds, params.split)
+        is_validated = name in cv.models
+        stages[f"cv@{name}"] = (
+            Stage("train.stages.cv", name, recipe, cv.folds, cv.repeats, params.split)
+            if is_validated
+            else Stage("train.stages.no_cv", name)
+        )
+        stages[f"evaluate@{name}"] = Stage(
+            "train.stages.evaluate", name, recipe, params.evaluate, is_validated
+        )
     stages["report"] = Stage(
         "train.stages.report",
         params.stores,
         tensors,
-        params.cv.models,
         read_tile=lambda name: tiles()[name].read(),
     )
     return stages

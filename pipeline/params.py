@@ -65,7 +65,7 @@ class Naming(Settings):
 class Split(Naming):
     by: Literal["group", "tile", "folder"]
     val: float = Field(ge=0, le=0.9)
-    test: float = Field(ge=0.01, le=0.9)
+    test: float = Field(ge=0, le=0.9)
     seed: Seed
     keep: Text | None
 
@@ -74,4 +74,8 @@ class Split(Naming):
         if self.val + self.test > MOST_HELD_OUT:
             room = f"at most {MOST_HELD_OUT - self.test:g} with split.test at {self.test:g}"
             raise RefusalError("val", self.val, room)
+        if not self.test and (self.keep or self.by != "group"):
+            raise RefusalError(
+                "test", self.test, "above 0 with split.keep, or unless split.by is group"
+            )
         return self

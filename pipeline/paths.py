@@ -21,9 +21,10 @@ STORES = DATA / "stores"
 CHECKS = DATA / "checks"
 SHIFTED = DATA / "shifted"
 INPUTS = DATA / "inputs"
+TEMPERATURES = DATA / "temperatures"
 MODELS = DATA / "models"
 REPORTS = DATA / "reports"
-REPORT = DATA / "report" / "index.html"
+REPORT = DATA / "report"
 WORK = DATA / ".work"
 
 

@@ -42,8 +42,8 @@ class Dataset:
         self.labels = np.array([numbers[name] for name in table["label"]], np.int32)
         self.groups = np.unique(table["group"], return_inverse=True)[1]
         self.subsets = np.array(table["subset"])
-        if not {"train", "test"} <= set(table["subset"]) <= set(SUBSETS):
-            raise InputError(f"{paths.SPLIT} needs train and test rows, and may have val rows.")
+        if not {"train"} <= set(table["subset"]) <= set(SUBSETS):
+            raise InputError(f"{paths.SPLIT} needs train rows, and may have val and test rows.")
         self.fingerprint = fingerprint(table, [each.attributes for each in self.stores.values()])
 
         unlabelled = {*self.summary["unlabelled"], *self.summary["withheld"]}

@@ -51,19 +51,29 @@ def _distances(features: Array, centres: Array, whitening: Array) -> Array:
     return np.asarray(np.min(each, axis=0))
 
 
+def _held_out_distances(features: Array, labels: Array, groups: Array) -> Array:
+    """Those of the tiles of each fold of groups, from the other folds.
+
+    A tile whose whole class is in its fold is left out: its distance would be that between classes.
+    """
+    folds, found = np.unique(groups, return_inverse=True)[1] % FOLDS, [np.empty(0)]
+    for fold in np.unique(folds):
+        rest = folds != fold
+        if (scored := ~rest & np.isin(labels, labels[rest])).any():
+            found.append(_distances(features[scored], *_estimate(features[rest], labels[rest])))
+    return np.concatenate(found)
+
+
 def fit_familiarity(features: Array, labels: Array, groups: Array) -> Familiarity:
-    """The threshold comes from distances of groups held out in turn, as new tiles will be."""
-    folds = np.unique(groups, return_inverse=True)[1] % FOLDS
-    if not folds.any():
-        folds = np.arange(len(groups)) % FOLDS
-    held_out = [
-        _distances(
-            features[folds == fold], *_estimate(features[folds != fold], labels[folds != fold])
-        )
-        for fold in np.unique(folds)
-    ]
+    """The threshold comes from distances of groups held out in turn, as new tiles will be.
+
+    If no class has two groups, tiles are held out instead.
+    """
+    alone = np.argsort(np.argsort(labels, kind="stable"))
+    trials = (_held_out_distances(features, labels, each) for each in (groups, alone))
+    held_out = next((each for each in trials if len(each)), np.zeros(1))
     centres, whitening = _estimate(features, labels)
-    threshold = MARGIN * float(np.quantile(np.concatenate(held_out), QUANTILE))
+    threshold = MARGIN * float(np.quantile(held_out, QUANTILE))
     return Familiarity(centres=centres.tolist(), whitening=whitening.tolist(), threshold=threshold)
 
 

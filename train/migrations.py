@@ -21,6 +21,7 @@ def _from_format_2(card: dict[str, Any]) -> dict[str, Any]:
     return card | {
         "recipe": recipe,
         "made_by": None,
+        "patients": None,
         "pixels": {"fit": "resize", "bits": None},
         "run": {"hardware": card["device"]},
         "files": {"weights.npz": card["weights"]},

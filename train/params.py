@@ -11,4 +11,5 @@ class Evaluate(Settings):
 
 class CrossValidation(Settings):
     models: list[str] = Field(description="a list of models")
-    folds: int = Field(ge=2, le=20)
+    folds: int = Field(ge=2, le=1000)
+    repeats: int = Field(ge=1, le=100)

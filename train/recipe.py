@@ -111,6 +111,11 @@ class Recipe(Settings):
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"layouts": list(map(asdict, self.layouts))}
 
+    def reseeded(self, step: int) -> Self:
+        """The recipe for another repeat of a cross-validation."""
+        seed = getattr(self, "seed", None)
+        return self if seed is None else self.model_copy(update={"seed": seed + step})
+
     def fit(self, name: str, examples: Examples, checkpoint: Path) -> Fitted:
         """Fit the model `name`. A long fit may keep its progress in the file `checkpoint`."""
         raise NotImplementedError

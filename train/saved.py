@@ -36,6 +36,7 @@ class Card(Record):
     familiarity: Familiarity
     synthetic: bool
     dataset: str  # The fingerprint of the stores and split that it was fitted on.
+    patients: list[str] | None  # Their pseudonyms under that fingerprint. None: not recorded.
     made_by: str | None  # The fingerprint of the stamp of its fit.
 
 

@@ -1,5 +1,6 @@
 """Weighs folders, file names and the table, for each tile's class, group and given subset."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -25,6 +26,7 @@ class Label(NamedTuple):
     patient: str  # Or slide, by the widest unit that is known; may be empty.
     subset: str  # The source's own train, val or test; may be empty.
     group: str  # Joins all that is known of patients and slides; may be empty.
+    identifiers: str  # Each name of its patient or slide, in one spelling, with spaces between.
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,8 @@ def label_tiles(
             problems.append(f"{tile} is in no subset of the given split")
         else:
             patient = next((name for each in widest if (name := each.names.get(tile))), "")
+            names = (same_identifier(each.names.get(tile, "")) for each in widest)
+            identifiers = " ".join(re.sub(r"[\W_]+", "", name) for name in names if name)
             labels.append(
                 Label(
                     tile,
@@ -163,6 +167,7 @@ def label_tiles(
                     patient,
                     subsets[tile] if has_split else "",
                     groups[tile] if patient else "",
+                    identifiers,
                 )
             )
     if problems and settings.on_error == "fail":

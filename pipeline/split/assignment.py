@@ -12,11 +12,45 @@ from histocaps.pipeline.split.groups import scarce_classes
 MANY_GROUPS = 100  # From here on, chance alone gives about the right shares.
 SHARE_TOLERANCE = 0.1  # How far a stable split may stray from a share, as a part of it.
 WORK = 4000  # Groups to deal in all, over the attempts at a balanced split.
+MOST_ATTEMPTS = 200
 OPTIONAL = "val"  # The subset that a scarce class may be missing from.
 
 
 class TooFewGroupsError(InputError):
     """The groups cannot give every class to the subsets that need it."""
+
+
+def _in_drawn_order(
+    groups: Sequence[Hashable], labels: Sequence[str], seed: int
+) -> tuple[list[Hashable], list[float], list[Counter[str]]]:
+    """The groups' names, a number in [0, 1) drawn from each name, and their tiles by class."""
+    by_group: dict[Hashable, Counter[str]] = defaultdict(Counter)
+    for group, label in zip(groups, labels, strict=True):
+        by_group[group][label] += 1
+    draws = {name: int(fingerprint(seed, name)[:12], 16) / 16**12 for name in by_group}
+    names = sorted(by_group, key=lambda name: draws[name])
+    return names, [draws[name] for name in names], [by_group[name] for name in names]
+
+
+def _balanced_attempts(
+    contents: list[Counter[str]], shares: Mapping[str, float], seed: int, most: int = MOST_ATTEMPTS
+) -> list["_Assignment"]:
+    random, count = np.random.default_rng(seed), max(1, min(WORK // len(contents), most))
+    orders = (random.permutation(len(contents)).tolist() for _ in range(count))
+    return [_Assignment(contents, shares).by_balance(order) for order in orders]
+
+
+def group_folds(
+    groups: Sequence[Hashable], labels: Sequence[str], count: int, seed: int
+) -> list[int]:
+    """Each tile's fold, from 0. Given `count` groups no fold is empty, but one may lack a class."""
+    names, _, contents = _in_drawn_order(groups, labels, seed)
+    # The best of many attempts would be much the same folds for every seed.
+    attempts = _balanced_attempts(
+        contents, {str(fold): 1 / count for fold in range(count)}, seed, 4
+    )
+    place = dict(zip(names, min(attempts, key=_Assignment.fault).places, strict=True))
+    return [int(place[group]) for group in groups]
 
 
 def stratified_group_split(
@@ -32,21 +66,12 @@ def stratified_group_split(
         raise TooFewGroupsError(
             f"these classes have too few groups for {' and '.join(needed)}:{listing(few)}"
         )
-    by_group: dict[Hashable, Counter[str]] = defaultdict(Counter)
-    for group, label in zip(groups, labels, strict=True):
-        by_group[group][label] += 1
-    draws = {name: int(fingerprint(seed, name)[:12], 16) / 16**12 for name in by_group}
-    names = sorted(by_group, key=lambda name: draws[name])
-    contents = [by_group[name] for name in names]
-
+    names, draws, contents = _in_drawn_order(groups, labels, seed)
     attempts = []
     if len(names) >= MANY_GROUPS and "train" in shares:
-        attempts.append(_Assignment(contents, shares).by_draws([draws[name] for name in names]))
+        attempts.append(_Assignment(contents, shares).by_draws(draws))
     if not attempts or attempts[0].fault()[0]:
-        random = np.random.default_rng(seed)
-        for _ in range(max(1, min(WORK // len(names), 200))):
-            order = random.permutation(len(names)).tolist()
-            attempts.append(_Assignment(contents, shares).by_balance(order))
+        attempts += _balanced_attempts(contents, shares, seed)
     best = min(attempts, key=_Assignment.fault)
     if best.missing(needed[0]):
         raise TooFewGroupsError(f"there are too few groups to put every class in {needed[0]}.")
@@ -100,13 +125,13 @@ class _Assignment:
             self._put(group, min(self.shares, key=lambda subset: self._cost(group, subset)))
         return self._fill_gaps(order)
 
-    def _cost(self, group: int, subset: str) -> float:
+    def _cost(self, group: int, subset: str) -> tuple[float, int]:
         held = self.held[subset]
         growth = (
             count * (2 * held[label] + count) / self.totals[label] ** 2
             for label, count in self.contents[group].items()
         )
-        return sum(growth) / self.shares[subset]
+        return sum(growth) / self.shares[subset], held.total()
 
     def missing(self, subset: str) -> list[str]:
         return [label for label in sorted(self.totals) if not self.held[subset][label]]

@@ -21,6 +21,8 @@ class Choice(NamedTuple):
 
 
 def shares_of(split: Split) -> dict[str, float]:
+    if not split.test:
+        return {"train": 1.0}
     shares = {"train": 1 - split.val - split.test, "val": split.val, "test": split.test}
     return {subset: share for subset, share in shares.items() if share}
 
@@ -114,6 +116,11 @@ def choose_split(
     split: Split,
 ) -> Choice:
     """`tiles` and `groups` are lasting names. `given` and `kept` are subsets, or empty strings."""
+    if not split.test:
+        how = "Grouped cross-validation scores every tile, and the saved model is fitted on all"
+        return Choice(
+            ["train"] * len(tiles), how + ", the source's own test set too" * any(given) + ".", {}
+        )
     if split.by == "tile":
         subsets = stratified_group_split(tiles, labels, shares_of(split), split.seed)
         how = "Tiles were split at random, whatever their group" + " or given subset" * any(given)

@@ -38,10 +38,10 @@ def crossing(groups: Sequence[Hashable], values: Sequence[Hashable]) -> set[Hash
 
 
 def leak(groups: Sequence[Hashable], subsets: Sequence[str]) -> float:
-    """The share of test tiles whose group also has a tile in train or val."""
+    """The share of test tiles whose group also has a tile in train or val; 0 if there are none."""
     tiles = list(zip(groups, subsets, strict=True))
     seen = {group for group, subset in tiles if subset != "test"}
-    return fmean(group in seen for group, subset in tiles if subset == "test")
+    return fmean([group in seen for group, subset in tiles if subset == "test"] or [0])
 
 
 def scarce_classes(groups: Sequence[Hashable], labels: Sequence[str], least: int) -> list[str]:

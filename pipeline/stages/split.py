@@ -51,7 +51,7 @@ def run(split: Split) -> None:
     rows = [row for row in read_rows(paths.LABELS) if row[0] in field_of]
     if len({row[1] for row in rows}) < 2:
         raise InputError("fewer than two classes have a readable tile.")
-    tiles, labels, patients, given, named, kept = map(list, zip(*rows, strict=True))
+    tiles, labels, patients, given, named, identifiers, kept = map(list, zip(*rows, strict=True))
     fields = [field_of[tile] for tile in tiles]
     groups, meaning = join(fields, named), claims.meaning_of_groups(origin["patients"])
     files = [(tile.rpartition("/")[2], key_of[tile]) for tile in tiles]
@@ -85,6 +85,14 @@ def run(split: Split) -> None:
         "fingerprint": numeric_fingerprint(accepted, used_tiles, used_labels, subsets),
         "unlabelled": sorted(set(field_of) - set(tiles)),
         "withheld": sorted(set(tiles) - set(used_tiles)),
+        "seen_patients": sorted(
+            {
+                name
+                for names, subset in zip(identifiers, choice.subsets, strict=True)
+                if subset in ("train", "val")
+                for name in names.split()
+            }
+        ),
         "conflicts": _conflicts(tiles, labels, fields),
     }
     write_table(paths.SPLIT, ("tile", "label", "group", "subset"), (row[:4] for row in used))

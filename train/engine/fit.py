@@ -13,7 +13,7 @@ from histocaps.pipeline.errors import InputError
 from histocaps.pipeline.files import fingerprint
 from histocaps.train.engine.backend import start
 from histocaps.train.engine.checkpoint import Epoch, Weights, restore, save
-from histocaps.train.evaluation.confusion import confusion_matrix, summarise
+from histocaps.train.evaluation.confusion import confusion_matrix, counts_of, summarise
 from histocaps.train.network import Network
 from histocaps.train.recipe import Examples, Fitted, NetworkRecipe, Record
 
@@ -36,7 +36,7 @@ def has_stalled(history: list[Epoch], patience: int | None) -> bool:
 
 
 def _curves(subset: str, loss: float, confusion: NDArray[Any]) -> Epoch:
-    scores = summarise(confusion)
+    scores = summarise(counts_of(confusion))
     values = {"loss": loss} | {name: scores[name] for name in CURVES}
     return {f"{subset}_{name}": round(float(value), 6) for name, value in values.items()}
 

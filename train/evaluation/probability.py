@@ -13,33 +13,17 @@ TINY = np.finfo(np.float64).eps
 CALIBRATION_BINS = 10
 
 
-class Roc:
-    """One class against the rest. Ranked once, so that reweighting the tiles is cheap."""
-
-    def __init__(self, positive: Array, scores: Array) -> None:
-        self.positive = positive
-        self.ranks = np.unique(-scores, return_inverse=True)[1]
-
-    def curve(self, weights: Array | float = 1.0) -> tuple[Array, Array]:
-        """False and true positive rates at each distinct threshold, from (0, 0) to (1, 1)."""
-        false, true = (
-            np.concatenate([[0], np.bincount(self.ranks, weights * side).cumsum()])
-            for side in (~self.positive, self.positive)
-        )
-        return ratio(false, false[-1]), ratio(true, true[-1])
-
-    def area(self, weights: Array | float = 1.0) -> float:
-        """NaN unless there are both positives and negatives."""
-        false, true = self.curve(weights)
-        return float(np.trapezoid(true, false))
-
-    def corners(self, digits: int = 3) -> list[list[float]]:
-        """The curve without the points that a plot would not show."""
-        points = np.unique(np.column_stack(self.curve()).round(digits), axis=0)
-        if not np.isfinite(points).all():
-            return []
-        straight = (points[:-2] == points[2:]).any(axis=1)
-        return [list(point) for point in points[np.r_[True, ~straight, True]].tolist()]
+def roc_corners(positive: Array, scores: Array, digits: int = 3) -> list[list[float]]:
+    """The (false, true) positive rates, without the points that a plot would not show."""
+    ranks = np.unique(-scores, return_inverse=True)[1]
+    counts = (np.r_[0, np.bincount(ranks, side).cumsum()] for side in (~positive, positive))
+    points = np.unique(
+        np.column_stack([ratio(each, each[-1]) for each in counts]).round(digits), axis=0
+    )
+    if not np.isfinite(points).all():
+        return []
+    straight = (points[:-2] == points[2:]).any(axis=1)
+    return [list(point) for point in points[np.r_[True, ~straight, True]].tolist()]
 
 
 def log_losses(labels: Array, probabilities: Array) -> dict[str, float]:

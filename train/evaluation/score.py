@@ -5,11 +5,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from histocaps.train.evaluation.confusion import by_class, class_mean, confusion_matrix, summarise
-from histocaps.train.evaluation.intervals import bootstrap, mean_interval
-from histocaps.train.evaluation.probability import Roc, calibration_error, log_losses, reliability
+from histocaps.train.evaluation.confusion import by_class, confusion_matrix, count, summarise
+from histocaps.train.evaluation.estimates import estimate_all, mean_of
+from histocaps.train.evaluation.intervals import (
+    TAIL,
+    auc_interval,
+    difference_interval,
+    proportion_interval,
+)
+from histocaps.train.evaluation.probability import (
+    calibration_error,
+    log_losses,
+    reliability,
+    roc_corners,
+)
 
 Array = NDArray[Any]
+
+RESAMPLES = 1000
+GROUPS_TO_RESAMPLE = 30  # With fewer, a percentile interval is far too narrow, so none is given.
 
 
 def _plain(values: Any) -> Any:
@@ -22,44 +36,73 @@ def score_shifts(
 ) -> dict[str, dict[str, Any]]:
     """The accuracy under each shift, and its drop from that of the same tiles unshifted."""
     scores = {}
+    names, groups = np.unique(groups, return_inverse=True)
     for shift, changed in shifted.items():
-        lost = (predicted == labels).astype(int) - (changed == labels)
+        drop = mean_of((predicted == labels).astype(int) - (changed == labels), groups, len(names))
         scores[shift] = {
             "count": len(labels),
             "accuracy": float(np.mean(changed == labels)),
-            "drop": float(lost.mean()),
-            "drop_interval": mean_interval(lost, groups),
+            "drop": drop.value,
+            "drop_interval": difference_interval(drop),
         }
     return scores
 
 
-def score(labels: Array, probabilities: Array, groups: Array, classes: list[str]) -> dict[str, Any]:
-    predicted = probabilities.argmax(axis=1)
-    confusion = confusion_matrix(labels, predicted, len(classes))
-    rocs = [Roc(labels == each, probabilities[:, each]) for each in range(len(classes))]
-    intervals, recall_intervals = bootstrap(labels, predicted, rocs, groups)
-    per_class = by_class(confusion) | {
-        "auc": np.array([roc.area() for roc in rocs]),
-        "recall_interval": recall_intervals,
-        "count": confusion.sum(axis=1),
+def _resampled_intervals(
+    labels: Array, predicted: Array, groups: Array, classes: int
+) -> dict[str, Any]:
+    """Percentile intervals from resampling whole groups, for the metrics with no linear form."""
+    total, random = groups.max() + 1, np.random.default_rng(0)
+    if total < GROUPS_TO_RESAMPLE:
+        return {}
+    draws = (
+        np.bincount(random.integers(total, size=total), minlength=total) for _ in range(RESAMPLES)
+    )
+    samples = [summarise(count(labels, predicted, classes, each[groups])) for each in draws]
+    return {
+        name: np.quantile([each[name] for each in samples], [TAIL, 1 - TAIL]) for name in samples[0]
     }
-    bins = reliability(labels, probabilities)
+
+
+def score(labels: Array, probabilities: Array, groups: Array, classes: list[str]) -> dict[str, Any]:
+    names, groups = np.unique(groups, return_inverse=True)
+    predicted = probabilities.argmax(axis=1)
+    counts, bins = count(labels, predicted, len(classes)), reliability(labels, probabilities)
+    estimates, of_class = estimate_all(labels, probabilities, groups, len(names))
     overall = {
-        **summarise(confusion),
-        "auc": class_mean(per_class["auc"]),
+        **summarise(counts),
+        "auc": estimates["auc"].value if "auc" in estimates else np.nan,
         **log_losses(labels, probabilities),
         "calibration_error": calibration_error(bins),
     }
+    intervals = _resampled_intervals(labels, predicted, groups, len(classes)) | {
+        "accuracy": proportion_interval(estimates["accuracy"]),
+        **dict.fromkeys(
+            ("balanced_accuracy", "recall", "sensitivity"),
+            proportion_interval(estimates["balanced_accuracy"]),
+        ),
+        "auc": auc_interval(estimates["auc"]) if "auc" in estimates else [np.nan] * 2,
+    }
+    per_class, scored = by_class(counts), {}
+    for number, name in enumerate(classes):
+        recall, auc = of_class["recall"].get(number), of_class["auc"].get(number)
+        scored[name] = {key: _plain(values[number]) for key, values in per_class.items()} | {
+            "recall_interval": proportion_interval(recall) if recall else [None] * 2,
+            "auc": auc.value if auc else None,
+            "auc_interval": auc_interval(auc) if auc else [None] * 2,
+            "count": int(counts.true[number]),
+            "groups": int(np.count_nonzero(recall.shares)) if recall else 0,
+        }
     return {
         "count": len(labels),
-        "groups": len(np.unique(groups)),
+        "groups": len(names),
         "overall": {name: _plain(value) for name, value in overall.items()},
         "intervals": {name: _plain(limits) for name, limits in intervals.items()},
-        "by_class": {
-            label: {name: _plain(values[number]) for name, values in per_class.items()}
-            for number, label in enumerate(classes)
+        "by_class": scored,
+        "confusion": confusion_matrix(labels, predicted, len(classes)).tolist(),
+        "roc": {
+            name: roc_corners(labels == each, probabilities[:, each])
+            for each, name in enumerate(classes)
         },
-        "confusion": confusion.tolist(),
-        "roc": {label: roc.corners() for label, roc in zip(classes, rocs, strict=True)},
         "reliability": bins,
     }

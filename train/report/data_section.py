@@ -97,17 +97,24 @@ def data_section(dataset: Dataset, recipes: list[StoreRecipe], load: Load) -> di
     sample = np.random.default_rng(0).permutation(len(dataset.tiles))[:EMBEDDED_TILES]
     tensors = {name: store.take(in_store[sample]) for name, store in stores.items()}
     labels, example = dataset.labels[sample], dataset.tiles[sample[0]]
-    tile = load(example)
+    tile, reading = load(example), read_json(paths.READING)
+    unused = {
+        "no label or group": dataset.summary["unlabelled"],
+        "in a group of the given test set": dataset.summary["withheld"],
+    }
+    unreadable = read_rows(paths.SKIPPED)
+    skipped = [(name, why) for why, names in unused.items() for name in names]
     return {
         **_copies(dataset.tiles, load),
-        "account": read_json(paths.READING)["account"],
+        "account": reading["account"],
+        "groups": len(set(dataset.groups)),
+        "working_size": stores["raw"].attributes["working_size"],
         "counts": _counts(dataset),
         "conflicts": dataset.summary["conflicts"],
-        "skipped": [
-            *read_rows(paths.SKIPPED),
-            *((name, "no label or group") for name in dataset.summary["unlabelled"]),
-            *((name, "in a group of the given test set") for name in dataset.summary["withheld"]),
-        ],
+        "skipped": [*unreadable, *skipped],
+        "exclusions": ["unreadable"] * len(unreadable)
+        + [why for _, why in skipped]
+        + list(reading["left_out"].values()),
         "example": example,
         "transforms": {each.stage(): _transform(each, tile, tensors) for each in recipes},
         "embedded": len(sample),

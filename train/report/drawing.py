@@ -1,4 +1,4 @@
-"""Turns charts and tiles into `data:` addresses, so that the page needs no other file."""
+"""Draws charts as SVG, and turns pictures into `data:` addresses so that the page stands alone."""
 
 import base64
 import io
@@ -30,7 +30,7 @@ STYLE: Any = {
 }
 
 
-def _address(kind: str, content: bytes) -> str:
+def address(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
@@ -38,28 +38,32 @@ def picture(pixels: NDArray[Any]) -> str:
     image, buffer = Image.fromarray(pixels), io.BytesIO()
     image.thumbnail((PICTURE_SIZE, PICTURE_SIZE))
     image.save(buffer, "JPEG", quality=90)
-    return _address("jpeg", buffer.getvalue())
+    return address("jpeg", buffer.getvalue())
 
 
 def new_axes(x: str, y: str, size: tuple[float, float] = (3.4, 2.7)) -> Axes:
     return Figure(size, layout="constrained").add_subplot(xlabel=x, ylabel=y)
 
 
+def shortened(name: str) -> str:
+    return name if len(name) <= 24 else f"{name[:23]}…"
+
+
 def add_legend(axes: Axes, handles: list[Any], names: list[str]) -> None:
     if 0 < len(names) <= LEGEND_ENTRIES:
-        axes.legend(handles, [name[:24] for name in names], fontsize=8, framealpha=0.7)
+        axes.legend(handles, list(map(shortened, names)), fontsize=8, framealpha=0.7)
 
 
-def chart(draw: Callable[P, Axes]) -> Callable[P, str]:
+def chart(draw: Callable[P, Axes]) -> Callable[P, bytes]:
     """Runs `draw` in the report's style, and returns its figure as SVG."""
 
     @wraps(draw)
-    def drawn(*args: P.args, **kwargs: P.kwargs) -> str:
+    def drawn(*args: P.args, **kwargs: P.kwargs) -> bytes:
         buffer = io.BytesIO()
         with matplotlib.rc_context(STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             figure: Any = draw(*args, **kwargs).figure
             figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-        return _address("svg+xml", buffer.getvalue())
+        return buffer.getvalue()
 
     return drawn

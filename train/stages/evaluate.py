@@ -1,6 +1,7 @@
 """Predict every labelled tile with a saved model, and score the val and test rows."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 from histocaps.pipeline import paths
 from histocaps.pipeline.console import progress, say
 from histocaps.pipeline.errors import InputError
-from histocaps.pipeline.tables import read_rows
+from histocaps.pipeline.tables import read_rows, read_table
 from histocaps.train.dataset import Dataset, shifted_stores
-from histocaps.train.evaluation.results import Predictions, write_results
+from histocaps.train.evaluation.predictions import Predictions
+from histocaps.train.evaluation.results import write_results
 from histocaps.train.params import Evaluate
 from histocaps.train.recipe import Recipe
 from histocaps.train.saved import SavedModel
@@ -41,19 +43,31 @@ def _predict_shifted(saved: SavedModel, dataset: Dataset) -> dict[str, int]:
     return dict(zip(names, predicted.tolist(), strict=True))
 
 
-def run(name: str, recipe: Recipe, settings: Evaluate) -> None:
+def _out_of_fold(folder: Path, dataset: Dataset) -> Predictions:
+    columns = read_table(folder / "cv_predictions.csv")
+    if set(columns["tile"]) != {dataset.tiles[row] for row in dataset.rows("train", "val")}:
+        raise InputError(f"the cross-validation in {folder} is not of this split. Run `dvc repro`.")
+    return Predictions.from_columns(columns, dict(zip(dataset.tiles, dataset.groups, strict=True)))
+
+
+def run(name: str, recipe: Recipe, settings: Evaluate, is_validated: bool) -> None:
     """`recipe` is here for the stamp: the model's own file decides how it predicts."""
     saved = SavedModel(paths.MODELS / name)
     dataset = Dataset(saved.recipe.tensors)
     if dataset.fingerprint != saved.card["dataset"]:  # It may have trained on today's test tiles.
         raise InputError(f"{saved.folder} was fitted on other stores or another split. Refit it.")
+    probabilities = _predict(saved, f"evaluate {name}", dataset.blocks(), len(dataset.tiles))
+    tiles, folder = np.array(dataset.tiles, object), paths.REPORTS / name
     found = Predictions(
-        tiles=dataset.tiles,
-        labels=dataset.labels,
-        subsets=dataset.subsets,
-        groups=dataset.groups,
-        probabilities=_predict(saved, f"evaluate {name}", dataset.blocks(), len(dataset.tiles)),
+        dataset.classes, tiles, dataset.labels, probabilities, dataset.groups, dataset.subsets
+    )
+    result = write_results(
+        folder,
+        found,
+        saved.card,
+        dataset.summary,
         patients=dict(read_rows(paths.PATIENTS)),
         shifted=_predict_shifted(saved, dataset) if settings.shifts else {},
+        further={"cv": _out_of_fold(folder, dataset)} if is_validated else {},
     )
-    say(f"{name}: {write_results(paths.REPORTS / name, found, saved.card, dataset.summary)}")
+    say(f"{name}: {result}")

@@ -14,6 +14,7 @@ from histocaps.train.familiarity import colour_statistics, fit_familiarity
 from histocaps.train.network import in_blocks
 from histocaps.train.recipe import Recipe
 from histocaps.train.saved import Card, save_model
+from histocaps.train.seen import pseudonyms
 
 
 def run(name: str, recipe: Recipe) -> None:
@@ -23,11 +24,14 @@ def run(name: str, recipe: Recipe) -> None:
     if len(signatures) != len(dataset.labelled):
         raise InputError(f"{paths.SIGNATURES} and the stores disagree. Run `dvc repro`.")
     examples, seen = dataset.examples(), dataset.rows("train", "val")
+    # With no test set there are no val rows either, and the cross-validation has calibrated it.
+    temperature = (
+        None if len(dataset.rows("test")) else read_json(paths.TEMPERATURES / f"{name}.json")
+    )
     made_by = fingerprint(stamp(__name__, name, recipe))
 
     with staging_folder(f"train-{name}", fingerprint(made_by, dataset.fingerprint)) as folder:
         model, record = recipe.fit(name, examples, folder / "checkpoint.npz")
-        temperature = None
         if len(val := examples.val):
             temperature = fit_temperature(model.logits(examples.arrays, val), dataset.labels[val])
         in_store = np.flatnonzero(dataset.labelled)[seen]
@@ -49,10 +53,13 @@ def run(name: str, recipe: Recipe) -> None:
             familiarity=fit_familiarity(features, dataset.labels[seen], dataset.groups[seen]),
             synthetic=dataset.summary["synthetic"],
             dataset=dataset.fingerprint,
+            patients=sorted(pseudonyms(dataset.summary["seen_patients"], dataset.fingerprint)),
             made_by=made_by,
             **record,
         )
         save_model(folder / "model", card, model, check, signatures[in_store])
         publish(folder / "model", paths.MODELS / name)
-    why = "the best on validation" if len(val) else "the last; uncalibrated, as there is no val"
-    say(f"Saved epoch {card['epoch']} ({why}) in {paths.MODELS / name}.")
+    why = "the best on validation" if len(val) else "the last, as there is no val"
+    say(
+        f"Saved epoch {card['epoch']} ({why}{'' if temperature else '; uncalibrated'}) in {paths.MODELS / name}."
+    )

@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from histocaps.pipeline import paths
 from histocaps.pipeline.console import say
 from histocaps.pipeline.errors import InputError
-from histocaps.pipeline.files import read_json
+from histocaps.pipeline.files import replacing
 from histocaps.pipeline.stores.recipe import StoreRecipe
 from histocaps.pipeline.transforms.resize import resample
 from histocaps.train.dataset import Dataset
+from histocaps.train.report.comparisons import compare_models
 from histocaps.train.report.data_section import data_section
+from histocaps.train.report.methods import methods_paragraph
 from histocaps.train.report.model_section import model_section
 from histocaps.train.report.page import write_page
 
@@ -20,7 +22,6 @@ from histocaps.train.report.page import write_page
 def run(
     recipes: dict[str, StoreRecipe],
     tensors: dict[str, list[str]],
-    cross_validated: list[str],
     *,
     read_tile: Callable[[str], NDArray[Any]],
 ) -> None:
@@ -39,7 +40,13 @@ def run(
         section = model_section(name, folder, load)
         if section["model"]["dataset"] != Dataset(tensors[name]).fingerprint:
             raise InputError(f"{folder} is from other stores or another split. Run `dvc repro`.")
-        models.append(section | (read_json(folder / "cv.json") if name in cross_validated else {}))
+        models.append(section)
     data = data_section(dataset, list(recipes.values()), load)
-    write_page(paths.REPORT, dataset.summary, models, data)
-    say(f"Wrote {paths.REPORT}.")
+    part = "cv" if all(each["headline"] == "cv" for each in models) else "test"
+    data |= {"compared_on": part, "methods": methods_paragraph(dataset.summary, models, data)}
+    write_page(
+        paths.REPORT, dataset.summary, models, compare_models(dataset, list(tensors), part), data
+    )
+    with replacing(paths.REPORT / "methods.txt") as partial:
+        partial.write_bytes(f"{data['methods']}\n".encode())
+    say(f"Wrote {paths.REPORT / 'index.html'}, with figures, tables and methods beside it.")
