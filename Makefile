@@ -3,7 +3,7 @@ PYTHON ?= python3
 RUN := PATH="$(CURDIR)/.venv/bin:$$PATH"
 PYTHONS := 3.11 3.12 3.13 3.14
 PLATFORMS := x86_64-manylinux_2_28 x86_64-pc-windows-msvc aarch64-apple-darwin
-EXTRAS := backbone dev gpu jax
+EXTRAS := backbone dev gpu jax onnx slides
 
 .PHONY: repro check test lint lock
 
@@ -31,7 +31,7 @@ lint: .venv/tools-installed
 	touch $@
 
 .venv/tools-installed: .venv/installed
-	$(RUN) python -m pip install --quiet --constraint constraints.txt --editable '.[backbone,dev]'
+	$(RUN) python -m pip install --quiet --constraint constraints.txt --editable '.[backbone,dev,onnx,slides]'
 	touch $@
 
 # Renews the pins after a change to the requirements in setup.cfg. It then checks that they have
@@ -41,10 +41,10 @@ lint: .venv/tools-installed
 RESOLVE := $(RUN) MACOSX_DEPLOYMENT_TARGET=14.0 uv pip compile setup.cfg --quiet --no-header --no-annotate
 WHEELS := --only-binary :all: --no-binary antlr4-python3-runtime
 lock:
-	$(RESOLVE) --extra backbone --extra dev --extra jax --universal --python-version 3.11 --no-emit-package h5py --output-file constraints.txt
+	$(RESOLVE) $(patsubst %,--extra %,$(filter-out gpu,$(EXTRAS))) --universal --python-version 3.11 --no-emit-package h5py --output-file constraints.txt
 	for python in $(PYTHONS); do for platform in $(PLATFORMS); do for extra in $(EXTRAS); do \
 	  echo "Python $$python on $$platform, with $$extra"; \
 	  $(RESOLVE) $(WHEELS) --constraint constraints.txt --extra $$extra \
 	    --python-version $$python --python-platform $$platform > /dev/null || exit 1; \
 	done; done; done
-	$(RESOLVE) $(WHEELS) --extra backbone --resolution lowest-direct --python-version 3.11 > /dev/null
+	$(RESOLVE) $(WHEELS) --extra backbone --extra onnx --extra slides --resolution lowest-direct --python-version 3.11 > /dev/null

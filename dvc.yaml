@@ -35,6 +35,19 @@ stages:
     params: [features]
     outs: [data/stores/fft.zarr, data/stores/dwt.zarr, data/checks/features.npz]
 
+  # This and `embed_shifts` do nothing unless a model uses the embedding store.
+  embed:
+    desc: A frozen encoder's features.
+    cmd: python -m histocaps pipeline embed
+    deps: [data/stamps/embed.json, data/tiles.csv, data/pixels.json]
+    outs: [data/stores/embedding.zarr, data/checks/embed.npz]
+
+  embed_shifts:
+    desc: The same for a sample of all tiles under each stain shift, which serves any split.
+    cmd: python -m histocaps pipeline embed_shifts
+    deps: [data/stamps/embed_shifts.json, data/tiles.csv, data/pixels.json]
+    outs: [data/shifted/embed]
+
   group:
     desc: Find tiles that show the same field of view, or overlap.
     cmd: python -m histocaps pipeline group
@@ -100,6 +113,7 @@ stages:
       # Whatever names a tile or a patient is cached, so it never enters git.
       outs:
         - data/reports/${key}/details.json
+        - data/reports/${key}/features.npz
         - data/reports/${key}/patients.csv
         - data/reports/${key}/predictions.csv
       metrics:

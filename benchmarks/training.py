@@ -46,7 +46,7 @@ def _prepare(name: str, plain: bool) -> tuple[Callable[[], Any], int, str]:
     rows, (shape, dtype) = np.arange(steps * recipe.batch_size), STORES[name]
     arrays = [random.integers(0, 256, (len(rows), *shape), np.uint8).astype(dtype) for _ in "ab"]
     labels = (rows % 5).astype(np.int32)
-    policy = "mixed_bfloat16" if device.bfloat16 and not plain else "float32"
+    policy = "bfloat16" if device.bfloat16 and not plain else "float32"
     network = Network(recipe, [input_statistics(each, rows) for each in arrays], 5, policy)
     loss = recipe.loss()
     if not plain:

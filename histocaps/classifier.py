@@ -103,3 +103,28 @@ class Classifier:
 
         blocks = self._predictor.tensors(find_tiles(inputs, self._predictor.bits))
         return [each for block in blocks for each in self._predictor.classify(*block)]
+
+    def embed(self, inputs: TileInput | Iterable[TileInput]) -> NDArray[np.float32]:
+        """Give the features by which the model tells its classes apart.
+
+        Args:
+            inputs: As for `predict`.
+
+        Returns:
+            A (tile, feature) array, with its rows in the order of `predict`'s results.
+
+        Raises:
+            InputError: As `predict` does.
+
+        Example:
+            >>> import numpy as np
+            >>> from histocaps import Classifier
+            >>> classifier = Classifier("data/models/capsnet")
+            >>> tiles = np.full((2, classifier.height, classifier.width, 3), 200, np.uint8)
+            >>> classifier.embed(tiles).shape  # 16 numbers for each of three class capsules.
+            (2, 48)
+        """
+        from histocaps.predictor import find_tiles
+
+        blocks = self._predictor.features(find_tiles(inputs, self._predictor.bits))
+        return np.concatenate([each for _, each in blocks] or [np.empty((0, 0), np.float32)])

@@ -41,7 +41,8 @@ def _run_stage(stages: dict[str, Any], kind: str, item: str | None) -> None:
 def pipeline(stage: str, item: str | None) -> None:
     """Run one preprocessing stage of dvc.yaml, or `all` of them, without DVC.
 
-    STAGE is scan, raw, enhance, features, group or split; or shifts, with a store's stage as ITEM.
+    STAGE is scan, raw, enhance, features, embed, embed_shifts, group or split; or shifts, with a
+    store's stage as ITEM.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Dask's workers fill the cores.
     from histocaps.params import load_params
@@ -104,7 +105,7 @@ def upgrade() -> None:
 def inspect(
     store: str | None, tiles: tuple[str, ...], sample: int | None, out: Path | None
 ) -> None:
-    """Describe and check STORE (raw, enhanced, fft, dwt or a path), or all of them."""
+    """Describe and check STORE (raw, enhanced, fft, dwt, embedding or a path), or all of them."""
     from histocaps.inspection import draw, find_stores, summarise_store
 
     if bool(out) != bool(tiles or sample):
@@ -118,12 +119,12 @@ def inspect(
             click.echo(summarise_store(path))
 
 
-def _open_model(folder: Path, any_size: bool, on_error: str, bits: int | None) -> Any:
+def _open_model(model: Path, any_size: bool, on_error: str, bits: int | None) -> Any:
     from histocaps.pipeline.process import dedicate_to_tiles
     from histocaps.predictor import Predictor
 
     dedicate_to_tiles()
-    return Predictor(folder, any_size=any_size, skip=on_error == "skip", bits=bits)
+    return Predictor(model, any_size=any_size, skip=on_error == "skip", bits=bits)
 
 
 def model_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -161,6 +162,27 @@ def predict(
     from histocaps.predict import predict
 
     predict(_open_model(model, any_size, on_error, bits), tiles, out, explain)
+
+
+@main.command()
+@click.argument("tiles", metavar="PATH...", nargs=-1, required=True, type=EXISTING)
+@model_options
+@click.option("--out", type=FOLDER, default="embeddings.zarr", show_default=True)
+def embed(tiles: tuple[Path, ...], out: Path, **options: Any) -> None:
+    """Write a model's features of files, folders or zips to a Zarr store."""
+    from histocaps.embed import embed
+
+    embed(_open_model(**options), tiles, out)
+
+
+@main.command()
+@click.option("--model", type=PATH, required=True, help="A probe's or a backbone's folder.")
+@click.option("--out", type=FILE, default="model.onnx", show_default=True)
+def export(model: Path, out: Path) -> None:
+    """Write a model as ONNX: uint8 RGB tiles in, calibrated probabilities out."""
+    from histocaps.export import export
+
+    export(model, out)
 
 
 @main.command()

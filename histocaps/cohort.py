@@ -97,9 +97,8 @@ def _leaks(
             {each.group for each, is_shared in zip(labels, shared, strict=True) if is_shared}
         )
         total = len({each.group for each in labels} - {""})
-        how.append(
-            f"{count} of its {total} patients or slides, with {shared.sum()} tiles, were in that data."
-        )
+        tiles = f"with {shared.sum()} tiles"
+        how.append(f"{count} of its {total} patients or slides, {tiles}, were in that data.")
         apart += ["patients or slides"] * (not seen.any())
         unknown = "Patients are matched by name, so one who has another name here is missed."
     is_known = copied is not None or shared is not None

@@ -13,7 +13,7 @@ from histocaps.pipeline.errors import InputError, listing, printable
 from histocaps.pipeline.files import read_json
 from histocaps.pipeline.labels.sheet import read_sheet
 from histocaps.pipeline.split.groups import join
-from histocaps.train.evaluation.comparison import NAMES, compare, p_text, verdict
+from histocaps.train.evaluation.comparison import NAMES, compare, limits, p_text, verdict
 from histocaps.train.evaluation.predictions import Predictions
 
 Columns = dict[str, list[str]]
@@ -118,11 +118,12 @@ def _table(sides: tuple[Side, Side], subset: str | None, groups: str | None) -> 
     first, second = _paired(*(_load(side, subset, groups) for side in sides))
     names, count = (printable(sides[0].name), printable(sides[1].name)), len(set(first.groups))
     differences = compare(first.estimates(), second.estimates())
-    yield f"A is {names[0]} and B is {names[1]}, on {len(set(first.tiles))} {subset} tiles in {count} groups."
+    tiles = f"{len(set(first.tiles))} {subset} tiles"
+    yield f"A is {names[0]} and B is {names[1]}, on {tiles} in {count} groups."
     yield f"{'':<18}{'A':>7}{'B':>7}   A - B in points (95% interval)"
     for metric, each in differences.items():
-        limits = f"{100 * each['difference']:+.1f} ({100 * each['low']:+.1f} to {100 * each['high']:+.1f})"
-        yield f"{NAMES[metric]:<18}{each['first']:>7.1%}{each['second']:>7.1%}   {limits}, {p_text(each['p'])}"
+        values = f"{NAMES[metric]:<18}{each['first']:>7.1%}{each['second']:>7.1%}"
+        yield f"{values}   {100 * each['difference']:+.1f} ({limits(each)}), {p_text(each['p'])}"
     yield verdict(names, differences["accuracy"], count)
 
 
@@ -150,7 +151,8 @@ def _fetch(revision: str, target: Path) -> dict[str, Path]:
     except (DvcException, OSError) as error:
         models = ", ".join(_results_in(paths.DATA)) or "none here"
         raise InputError(
-            f"{revision!r} is no file, no model ({models}), and no experiment whose results are at hand: {error}"
+            f"{revision!r} is no file, no model ({models}), and no experiment whose results "
+            f"are at hand: {error}"
         ) from error
     return _results_in(target / paths.DATA)
 

@@ -24,17 +24,36 @@ def _patches(size: int) -> Array:
     return np.asarray(bands[:, None, :, None] & bands[None, :, None, :]).reshape(-1, size, size)
 
 
-def heat_map(saved: SavedModel, tensors: list[Array]) -> Array:
+def _occluded(tensor: Array, fill: Any) -> Array:
+    """The tensor, and then a copy with each patch filled in turn, unless `fill` is None."""
+    variants = np.repeat(tensor[None], 1 + (CELLS - 1) ** 2, axis=0)
+    if fill is not None:
+        variants[1:][_patches(len(tensor))] = fill
+    return variants
+
+
+def heat_map(saved: SavedModel, tile: Array) -> Array:
     """(CELLS, CELLS) in [0, 1]: the fall in the predicted class's log odds with a cell hidden."""
-    batches, layouts = [], saved.recipe.layouts
-    if not any(each.spatial for each in layouts):
+    recipe, variants = saved.recipe, {}
+    fills = {
+        name: each["mean"]
+        for name, layout, each in zip(
+            recipe.tensors, recipe.layouts, saved.card["inputs"], strict=True
+        )
+        if layout.spatial
+    }
+    if not fills and not any(each.runs_network for each in saved.transforms):
         raise InputError("--explain hides places in a tile, and this model's stores have none.")
-    for layout, tensor, each in zip(layouts, tensors, saved.card["inputs"], strict=True):
-        variants = np.repeat(tensor[None], (CELLS - 1) ** 2, axis=0)
-        if layout.spatial:
-            variants[_patches(len(tensor))] = each["mean"]
-        batches.append(np.concatenate([tensor[None], variants]))
-    logits = saved.model.logits(batches)
+    for transform in saved.transforms:
+        variants |= transform.finish(
+            {
+                name: _occluded(
+                    row, row.mean((0, 1)) if transform.runs_network else fills.get(name)
+                )
+                for name, row in transform.row(tile).items()
+            }
+        )
+    logits = saved.model.logits([variants[name] for name in recipe.tensors])
     predicted = logits[0].argmax()
     odds = logits[:, predicted] - logsumexp(np.delete(logits, predicted, axis=1), axis=1)
     cover = _patches(CELLS)

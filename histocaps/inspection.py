@@ -9,7 +9,7 @@ from histocaps.pipeline import paths
 from histocaps.pipeline.errors import InputError, listing, printable
 from histocaps.pipeline.files import replacing
 from histocaps.pipeline.labels.matching import TileFinder
-from histocaps.pipeline.stores.format import Store
+from histocaps.pipeline.stores.format import Store, is_built
 from histocaps.pipeline.stores.recipe import recorded_recipe, store_names
 from histocaps.pipeline.tables import read_rows
 
@@ -23,7 +23,7 @@ def find_stores(name: str | None) -> list[Path]:
     path = Path(name).expanduser() if name else paths.STORES
     if path.suffix == ".zarr" or (path / "zarr.json").exists():
         return [path]
-    if found := [each for store in store_names() if (each := path / f"{store}.zarr").exists()]:
+    if found := [each for store in store_names() if is_built(each := path / f"{store}.zarr")]:
         return found
     raise InputError(f"{path} holds no store. Run `dvc repro`, or give a store's name or path.")
 

@@ -71,10 +71,16 @@ def _missing(schema: type[Settings], values: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def _own(schema: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]:
+    """Its part of a section that a model and a store share."""
+    return {key: each for key, each in values.items() if key in schema.model_fields}
+
+
 def parse_params(values: Mapping[str, Any]) -> Params:
     shared = dict(each.shared for each in architectures().values() if each.shared)
     schemas: dict[str, type[Settings]] = {"data": Data, "split": Split, "cv": CrossValidation}
-    schemas |= {"evaluate": Evaluate, **store_stages(), **shared}
+    own_sections = {name: each for name, each in store_stages().items() if not each.section}
+    schemas |= {"evaluate": Evaluate, **own_sections, **shared}
     for key in values.keys() - {*schemas, "models", "extras", "version"}:
         raise RefusalError(f"unknown parameter {key}", values[key], f"keys {', '.join(schemas)}")
     sections = {
@@ -87,7 +93,8 @@ def parse_params(values: Mapping[str, Any]) -> Params:
         recipe = architecture(section := f"models.{name}", entry)
         common = recipe.shared[1].model_fields if recipe.shared else {}
         missing += [f"{section}.{key}" for key in _missing(recipe, entry) if key not in common]
-        sections[section] = recipe, (sections[recipe.shared[0]][1] if recipe.shared else {}) | entry
+        inherited = _own(recipe, sections[recipe.shared[0]][1]) if recipe.shared else {}
+        sections[section] = recipe, inherited | entry
     if missing:
         raise InputError(
             f"add {', '.join(missing)} to params.yaml. docs/parameters.md gives their defaults."
@@ -99,7 +106,10 @@ def parse_params(values: Mapping[str, Any]) -> Params:
     if not len(set(listed := parsed["cv"].models) & set(models)) == len(listed):
         raise RefusalError("cv.models", listed, f"a list of {', '.join(models)}, each once")
     tensors = {tensor for each in models.values() for tensor in each.tensors}
-    stores = {stage: parsed[stage].serving(tensors) for stage in store_stages()}
+    stores = {
+        stage: each.parse(stage, _own(each, values.get(each.section or stage, {}))).serving(tensors)
+        for stage, each in store_stages().items()
+    }
     evaluate, cv = parsed["evaluate"], parsed["cv"]
     if not parsed["split"].test:  # Then there are no test tiles to shift, either.
         evaluate, cv = Evaluate(shifts=False), cv.model_copy(update={"models": list(models)})

@@ -11,7 +11,6 @@ from histocaps.pipeline.console import progress, say
 from histocaps.pipeline.errors import InputError, listing
 from histocaps.pipeline.files import replacing
 from histocaps.pipeline.sources.tiles import Tile
-from histocaps.pipeline.stores.check import Tensors
 from histocaps.pipeline.tables import write_table
 from histocaps.predictor import Predictor, find_tiles
 from histocaps.train.evaluation.columns import probability_columns, verdict
@@ -25,17 +24,17 @@ def report_skipped(predictor: Predictor, total: int) -> None:
         say(f"Skipped {len(predictor.skipped)} tiles:{reasons}")
 
 
-def _explain(predictor: Predictor, tiles: list[Tile], tensors: Tensors, folder: Path) -> None:
+def _explain(predictor: Predictor, tiles: list[Tile], folder: Path) -> None:
     from histocaps.explain import heat_map, overlay
 
-    for row, tile in enumerate(tiles):
-        heat = heat_map(predictor.saved, [tensor[row] for tensor in predictor.inputs(tensors)])
+    for tile in tiles:
+        heat = heat_map(predictor.saved, pixels := predictor.at_working_size(tile))
         # Whatever a tile's path, its picture stays inside the folder.
         parts = PurePosixPath(f"{tile.name}.png".replace(":", "_").lstrip("/")).parts
         with replacing(
             folder.joinpath(*("__" if part == ".." else part for part in parts))
         ) as path:
-            Image.fromarray(overlay(predictor.at_working_size(tile), heat)).save(path, "PNG")
+            Image.fromarray(overlay(pixels, heat)).save(path, "PNG")
 
 
 def predict(predictor: Predictor, paths: Sequence[Path], out: Path, explain: Path | None) -> None:
@@ -56,7 +55,7 @@ def predict(predictor: Predictor, paths: Sequence[Path], out: Path, explain: Pat
                     counts[each.unfamiliar] += 1
                     yield [each.tile, each.predicted, confidence, each.unfamiliar, *values]
                 if explain:
-                    _explain(predictor, block, tensors, explain)
+                    _explain(predictor, block, explain)
                 bar.update(len(block))
         report_skipped(predictor, len(tiles))
 

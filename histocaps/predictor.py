@@ -26,6 +26,7 @@ from histocaps.pipeline.sources.containers import (
 from histocaps.pipeline.sources.images import decode, to_rgb
 from histocaps.pipeline.sources.tiles import Tile
 from histocaps.pipeline.stores.check import Tensors
+from histocaps.pipeline.stores.recipe import joined
 from histocaps.pipeline.transforms.arrays import Bytes
 from histocaps.pipeline.transforms.resize import crop, resample
 from histocaps.pipeline.workers import worker_count
@@ -99,13 +100,19 @@ class Predictor:
             raise TileError("{} would be distorted by a model that works at {}".format(*sizes))
         return resample(pixels, (self.height, self.width))
 
-    def _transform(self, tile: Tile) -> Tensors | TileError:
+    def _transform(self, tile: Tile) -> list[Tensors] | TileError:
         try:
             pixels = self.at_working_size(tile)
         except TileError as error:
             return TileError(str(error))  # Without the traceback, which holds the pixels.
+        return [transform.row(pixels) for transform in self.transforms]
+
+    def _finish(self, rows: list[list[Tensors]]) -> Tensors:
+        batches = (joined(each, np.stack) for each in zip(*rows, strict=True))
         return {
-            name: rows for each in self.transforms for name, rows in each.rows([pixels]).items()
+            name: tensor
+            for transform, batch in zip(self.transforms, batches, strict=True)
+            for name, tensor in transform.finish(batch).items()
         }
 
     def tensors(self, tiles: Iterable[Tile]) -> Iterator[tuple[list[Tile], Tensors]]:
@@ -123,10 +130,7 @@ class Predictor:
                 if self.skipped and not self.skip:
                     self._refuse(remaining)
                 if kept:
-                    yield (
-                        kept,
-                        {name: np.concatenate([row[name] for row in rows]) for name in rows[0]},
-                    )
+                    yield kept, self._finish(rows)
 
     def _refuse(self, remaining: Iterator[Tile]) -> None:
         """Name every tile that cannot be used, at the cost of decoding the rest."""
@@ -144,6 +148,10 @@ class Predictor:
 
     def inputs(self, tensors: Tensors) -> list[NDArray[Any]]:
         return [tensors[name] for name in self.saved.recipe.tensors]
+
+    def features(self, tiles: Iterable[Tile]) -> Iterator[tuple[list[Tile], NDArray[np.float32]]]:
+        for block, tensors in self.tensors(tiles):
+            yield block, self.saved.model.features(self.inputs(tensors))
 
     def classify(self, tiles: list[Tile], tensors: Tensors) -> list[Prediction]:
         card, inputs = self.saved.card, self.inputs(tensors)

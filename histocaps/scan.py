@@ -9,7 +9,7 @@ from histocaps.pipeline.errors import InputError, listing, printable
 from histocaps.pipeline.files import checksum, fingerprint, read_json, write_json
 from histocaps.pipeline.params import Naming
 from histocaps.pipeline.sources.locate import DEMO
-from histocaps.stages import Stage, pipeline_stages, train_stages
+from histocaps.stages import Stage, pipeline_stages, shifts_stage, train_stages
 
 Stamps = dict[str, dict[str, Any]]
 
@@ -35,13 +35,11 @@ def _keep_pulled_list(params: Params, stamps: Stamps) -> None:
     if pulled["scan"]["settings"][0]["source"] != params.data.source:
         raise InputError(f"{missing}. Check data.source; the last scan was of another source.")
     stamps["scan"]["tables"] = pulled["scan"]["tables"] | stamps["scan"]["tables"]
-    always, advice = (
-        ["scan", *params.stores, "group"],
-        "Undo that, or point data.source at the tiles.",
-    )
+    stores = {name: recipe for name, recipe in params.stores.items() if recipe.is_wanted}
+    always, advice = ["scan", *stores, "group"], "Undo that, or point data.source at the tiles."
     needing = list(always)
     if params.evaluate.shifts:  # Another split has other test tiles to shift.
-        needing += ["split", *(f"shifts@{name}" for name in params.stores)]
+        needing += ["split", *map(shifts_stage, stores.values())]
     changed = {
         name: why for name in needing if (why := _differences(pulled.get(name), stamps[name]))
     }

@@ -7,6 +7,7 @@ from typing import Any
 
 from histocaps.params import Params
 from histocaps.pipeline.stamps import stamp
+from histocaps.pipeline.stores.recipe import StoreRecipe
 
 
 class Stage:
@@ -25,6 +26,11 @@ class Stage:
         import_module(self.module).run(*self.arguments, **self.keywords)
 
 
+def shifts_stage(recipe: StoreRecipe) -> str:
+    """A network's is a stage of its own in `dvc.yaml`, since it does not depend on the split."""
+    return f"{recipe.stage()}_shifts" if recipe.runs_network else f"shifts@{recipe.stage()}"
+
+
 def pipeline_stages(params: Params) -> dict[str, Stage]:
     """The stages after the scan, in order, by their names in `dvc.yaml`."""
     source, raw = params.data.source, params.stores["raw"]
@@ -36,10 +42,10 @@ def pipeline_stages(params: Params) -> dict[str, Stage]:
     stages["group"] = Stage("pipeline.stages.group", source=source)
     stages["split"] = Stage("pipeline.stages.split", params.split)
     return stages | {
-        f"shifts@{name}": Stage(
+        shifts_stage(recipe): Stage(
             "pipeline.stages.shifts", recipe, params.evaluate.shifts, source=source
         )
-        for name, recipe in params.stores.items()
+        for recipe in params.stores.values()
     }
 
 
@@ -66,7 +72,7 @@ def train_stages(params: Params) -> dict[str, Stage]:
         )
     stages["report"] = Stage(
         "train.stages.report",
-        params.stores,
+        {name: recipe for name, recipe in params.stores.items() if recipe.is_wanted},
         tensors,
         read_tile=lambda name: tiles()[name].read(),
     )

@@ -25,7 +25,7 @@ def unescape(cell: str) -> str:
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(header)
+        writer.writerow(map(escape, header))
         writer.writerows(map(escape, row) for row in rows)
 
 
@@ -36,7 +36,7 @@ def read_table(path: Path, *needed: str) -> dict[str, list[str]]:
     with path.open(encoding="utf-8", newline="") as file:
         try:
             reader = csv.reader(file)
-            columns: dict[str, list[str]] = {name: [] for name in next(reader)}
+            columns: dict[str, list[str]] = {unescape(name): [] for name in next(reader)}
             for row in reader:
                 for column, cell in zip(columns.values(), row, strict=True):
                     column.append(unescape(cell))

@@ -35,15 +35,19 @@ def worker_count() -> int:
     return int(cpu_count())
 
 
-def run_jobs(jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]) -> None:
+def run_jobs(
+    jobs: Sequence[Callable[[], T]], finished: Callable[[T], None], in_this_process: bool = False
+) -> None:
     """Run every job, and call `finished` here with each result as it arrives."""
-    if address := os.environ.get("HISTOCAPS_SCHEDULER"):
+    if (address := os.environ.get("HISTOCAPS_SCHEDULER")) and not in_this_process:
         _on_cluster(address, jobs, finished)
     else:
-        _locally(jobs, finished)
+        _locally(jobs, finished, in_this_process)
 
 
-def _locally(jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]) -> None:
+def _locally(
+    jobs: Sequence[Callable[[], T]], finished: Callable[[T], None], in_threads: bool
+) -> None:
     """Dask's local schedulers, which open no port. On small tiles, threads wait for the GIL."""
     from dask.callbacks import Callback
 
@@ -56,7 +60,7 @@ def _locally(jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]) -> 
     count = min(worker_count(), max(len(jobs), 1))
     stopping.clear()
     with Callback(posttask=record):
-        if count > 1 and len(jobs) >= FEW_JOBS:
+        if count > 1 and len(jobs) >= FEW_JOBS and not in_threads:
             with suppress(BrokenProcessPool):  # If a process is killed, threads do the rest.
                 _in_processes(dict(graph), count)
         _in_threads(dict(graph), count)

@@ -9,8 +9,10 @@ import shutil
 import subprocess
 import sys
 import time
+import zipfile
 from contextlib import chdir
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ from click.testing import CliRunner
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from PIL import Image
 from ruamel.yaml import YAML
+from safetensors.numpy import load_file, save_file
 
 from histocaps.cli import main
 from histocaps.pipeline.sources import demo
@@ -35,10 +38,17 @@ TINY = {
     "models.capsnet.filters": 8,
     "models.capsnet.batch_size": 8,
     "models.capsnet.learning_rate": 0.003,
+    # The tests' tolerances are those of float32, whatever the processor.
+    **dict.fromkeys(
+        (f"{each}.precision" for each in ("models.capsnet", "models.cnn", "backbone", "probe")),
+        "float32",
+    ),
     "models.cnn.epochs": 6,
     "models.cnn.filters": 16,
     "models.cnn.learning_rate": 0.003,
     "models.cnn.batch_size": 8,
+    "probe.weights": "encoder",
+    "probe.size": 48,
     "backbone.weights": "weights",
     "backbone.size": 48,
     "backbone.crop": 40,
@@ -47,6 +57,7 @@ TINY = {
     "backbone.learning_rate": 0.01,
 }
 BACKBONE = {"models.backbone": {"architecture": "backbone", "stores": ["raw"], "uses": "backbone"}}
+PROBE = {"models.probe": {"architecture": "probe", "stores": ["embedding"], "uses": "probe"}}
 
 
 @cache
@@ -81,7 +92,22 @@ def write_tiles(folder, fields=range(8), name="{kind}/secret{field}_{copy}.png")
                 put(path, np.rot90(tissue(kind, field), copy))
 
 
-def write_weights(folder, family="ResNetBackbone", seed=0):
+def write_weights(folder, name="resnet18", seed=0):
+    """A small random network from `train/encoders.zip`. Another seed shuffles its weights."""
+    with zipfile.ZipFile(ROOT / "tests/train/encoders.zip") as archive:
+        for file in zipfile.Path(archive, f"{name}/").iterdir():
+            put(folder / file.name, file.read_bytes())
+    if seed:
+        shuffle = np.random.default_rng(seed).permutation
+        edit_weights(folder, lambda each: each | {"conv1.weight": shuffle(each["conv1.weight"])})
+
+
+def edit_weights(folder, change):
+    import_module("ml_dtypes")
+    save_file(change(load_file(folder / "model.safetensors")), folder / "model.safetensors")
+
+
+def write_preset(folder, family):
     """A small network with random weights, as KerasHub saves one."""
     start()
     import keras
@@ -103,7 +129,7 @@ def write_weights(folder, family="ResNetBackbone", seed=0):
         | {"intermediate_dim": 16, "position_embedding_shape": (32, 32)},
         "VGGBackbone": {"stackwise_num_repeats": [1], "stackwise_num_filters": [4]},
     }
-    keras.utils.set_random_seed(seed)
+    keras.utils.set_random_seed(0)
     network = getattr(keras_hub.models, family)(**settings[family])
     network.save_to_preset(str(folder))
     return network

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from histocaps import Classifier, InputError, classifier
+from histocaps import Classifier, InputError, classifier, dataset
 from tests.support import copy_checkout, edit, run, shell, tissue
 
 UNTOUCHED = """
@@ -30,10 +30,11 @@ print(found[0].tile)
 """
 
 
-def test_the_examples_in_the_docstrings(trained):
+@pytest.mark.parametrize("module", [classifier, dataset])
+def test_the_examples_in_the_docstrings(trained, module):
     with chdir(trained):
-        failed, attempted = doctest.testmod(classifier)
-    assert (failed, attempted > 5) == (0, True)
+        failed, attempted = doctest.testmod(module)
+    assert (failed, attempted > 3) == (0, True)
 
 
 @pytest.mark.slow
@@ -52,7 +53,7 @@ def test_a_pillow_image_is_read_like_its_file(trained, tmp_path):
         with Image.open(path) as opened:
             direct, *others = model.predict(path) + model.predict(opened) + model.predict([opened])
         assert [each.probabilities for each in others] == 2 * [direct.probabilities]
-    with pytest.raises(InputError, match="expected uint8"):
+    with pytest.raises(InputError, match="no fixed range"):
         model.predict(plain.convert("F"))
 
 

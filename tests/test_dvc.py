@@ -142,6 +142,19 @@ def test_a_loss_experiment_refits_the_capsule_model_alone(dvc):
     assert len(plots["data"]) == 6
 
 
+def test_experiments_are_compared_by_name(project, dvc):
+    folder, _ = project
+    dvc("exp", "run", "--temp", "--name", "brief", "-S", "models.capsnet.epochs=1")
+    diff = json.loads(dvc("metrics", "diff", "HEAD", "brief", "--all", "--json"))
+    accuracy = diff["data/reports/capsnet/metrics.json"]["test.accuracy"]
+    assert accuracy["old"] != accuracy["new"]
+    output = run(folder, "compare", "HEAD", "brief")
+    assert re.search(rf"Accuracy +{accuracy['old']:.1%} +{accuracy['new']:.1%}", output)
+    assert "A is HEAD:cnn and B is brief:cnn" in output
+    assert "B is cnn," in run(folder, "compare", "brief:capsnet", "cnn")
+    assert "no experiment" in run(folder, "compare", "HEAD", "mistyped", fails=True)
+
+
 def test_an_enhancement_experiment_in_a_temporary_copy(dvc):
     output = dvc("exp", "run", "--temp", "-S", "enhance.gamma=1.5")
     assert ran(output) == CAPSNET_ONWARD | {"enhance", "shifts@enhance", "inputs"}
@@ -157,6 +170,7 @@ def test_one_setting_turns_the_backbone_on_and_refits_nothing_else(project, dvc)
         "raw",
         "shifts@raw",
         "inputs",
+        "cv@backbone",
         "train@backbone",
         "evaluate@backbone",
         "report",
@@ -174,7 +188,8 @@ def test_one_setting_turns_the_backbone_on_and_refits_nothing_else(project, dvc)
 def test_a_queued_experiment_with_cross_validation(dvc):
     changes = ("-S", "~models.capsnet", "-S", "cv.models=[cnn]", "-S", "cv.folds=2")
     dvc("exp", "run", "--queue", "--name", "queued", *changes)
-    assert ran(dvc("exp", "run", "--run-all")) == {"scan", "inputs", "cv@cnn", "report"}
+    expected = {"scan", "inputs", "cv@cnn", "evaluate@cnn", "report"}
+    assert ran(dvc("exp", "run", "--run-all")) == expected
     assert "cv.accuracy.mean" in dvc("metrics", "diff", "HEAD", "queued")
 
 
@@ -201,9 +216,7 @@ def test_no_commit_names_a_tile(project, dvc):
     assert "named" in shell(folder, "git", "for-each-ref", "refs/exps")
     assert "secret" not in history
     committed = {path.rpartition("/")[2] for path in re.findall(r"\+\+\+ b/(data/.*)", history)}
-    assert committed == {"metrics.json", "confusion.csv", "curves.csv", "roc.csv"} | (
-        committed & {"cv.json"}
-    )
+    assert committed == {"metrics.json", "confusion.csv", "curves.csv", "roc.csv", "cv.json"}
 
 
 def test_a_git_url_installs_the_same_workspace(checkout, tmp_path):

@@ -59,6 +59,7 @@ REBUILT = {
     "histogram",
     "shifts@histogram",
     "inputs",
+    "cv@linear",
     "train@linear",
     "evaluate@linear",
     "report",

@@ -12,8 +12,8 @@ from histocaps.pipeline import stamps
 from histocaps.stages import pipeline_stages, train_stages
 from tests.support import ROOT, copy_checkout, shell
 
-CAPSNET = {"train@capsnet", "evaluate@capsnet", "cv@capsnet"}
-CNN = {"train@cnn", "evaluate@cnn", "cv@cnn"}
+CAPSNET = {"train@capsnet", "evaluate@capsnet"}
+CNN = {"train@cnn", "evaluate@cnn"}
 
 
 def all_stages():
@@ -45,7 +45,7 @@ def restamp(tmp_path, monkeypatch):
         ("train/models/capsnet.py", CAPSNET),
         ("train/capsules.py", CAPSNET),
         ("train/models/cnn.py", CNN),
-        ("train/evaluation/intervals.py", {"evaluate@capsnet", "evaluate@cnn"}),
+        ("train/evaluation/intervals.py", {"evaluate@capsnet", "evaluate@cnn", "report"}),
         ("train/report/model_section.py", {"report"}),
         ("train/report/page.html", {"report"}),
         ("histocaps/cli.py", set()),

@@ -45,11 +45,11 @@ class Augmentation:
     def apply(self, images: Any, draws: Any) -> Any:
         """Change (batch, y, x, channel) images, as floats. The same draws give the same change."""
         if self.crop and self.crop < images.shape[1]:
-            # One window a batch is a plain slice. The flips and turns then differ by tile.
+            # One window serves a batch. XLA would compile a `slice` again for every corner.
             places = images.shape[1] - self.crop + 1
             corner = ops.minimum(ops.cast((draws[0, CORNER] + 1) / 2 * places, "int32"), places - 1)
-            window = (images.shape[0], self.crop, self.crop, images.shape[3])
-            images = ops.slice(images, ops.pad(corner, [(1, 1)]), window)
+            for axis in (1, 2):
+                images = ops.take(images, corner[axis - 1] + ops.arange(self.crop), axis)
         images, each = ops.cast(images, "float32"), draws[:, None, None, :]
         if self.flips:
             images = ops.where(each[..., FLIP_Y] < 0, ops.flip(images, 1), images)

@@ -85,4 +85,7 @@ class Dataset:
                 file.flush()
                 shape = (len(self.tiles), *store.shape[1:])
                 arrays.append(np.memmap(file, store.dtype, "r", shape=shape))
-        return Examples(arrays, self.labels, self.groups, self.rows("train"), self.rows("val"))
+        subsets, stores = (self.rows("train"), self.rows("val")), self.stores.values()
+        return Examples(
+            arrays, self.labels, self.groups, *subsets, [each.attributes for each in stores]
+        )

@@ -20,6 +20,7 @@ def _from_format_2(card: dict[str, Any]) -> dict[str, Any]:
             recipe |= zip((f"m{fold}_plus", f"m{fold}_minus", f"lambda{fold}"), values, strict=True)
     return card | {
         "recipe": recipe,
+        "chosen": f"Epoch {card['epoch']} of {len(card['history'])} was kept.",
         "made_by": None,
         "patients": None,
         "pixels": {"fit": "resize", "bits": None},

@@ -1,13 +1,14 @@
 """A Keras model with its input statistics: stored tensors in, scores out."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from histocaps.train.engine.backend import start
+from histocaps.train.engine.backend import computing_in, start
 from histocaps.train.recipe import NetworkRecipe
 
 BLOCK = 512  # Rows read at a time.
@@ -35,13 +36,14 @@ def input_statistics(array: NDArray[Any], rows: NDArray[np.intp]) -> Input:
     return Input(shape=list(array.shape[1:]), mean=mean.tolist(), deviation=deviation.tolist())
 
 
-def view(images: NDArray[Any], number: int) -> NDArray[Any]:
-    """One of the eight flips and turns of (tile, y, x, channel) images.
+def view(images: Any, number: int, library: Any = np) -> Any:
+    """One of the eight flips and turns of (tile, y, x, channel) images, by NumPy or `keras.ops`.
 
     The first two are the half turns and the first four the flips, so each count is closed.
     """
-    images = np.flip(images, ((), (1, 2), (1,), (2,))[number % 4])
-    return np.ascontiguousarray(images.swapaxes(1, 2) if number >= 4 else images)
+    for axis in ((), (1, 2), (1,), (2,))[number % 4]:
+        images = library.flip(images, axis)
+    return library.transpose(images, (0, 2, 1, 3)) if number >= 4 else images
 
 
 class Network:
@@ -50,22 +52,22 @@ class Network:
         recipe: NetworkRecipe,
         inputs: list[Input],
         classes: int,
-        policy: str = "float32",
+        precision: str = "float32",
         trunk: Any = None,
     ) -> None:
         backend, device = start()
-        import keras  # Only once `start` has configured it.
-
         self.recipe, self.inputs, self.trunk = recipe, inputs, trunk
         self.batch_size = 256 if device.gpu_memory else 16  # A CPU is best within its cache.
-        before = keras.config.dtype_policy()
-        keras.config.set_dtype_policy(policy)
-        try:
-            shapes = [tuple(each["shape"]) for each in inputs]
-            self.model = recipe.build(shapes, classes, trunk)
-        finally:
-            keras.config.set_dtype_policy(before)
+        with computing_in(precision):
+            self.model = recipe.build([tuple(each["shape"]) for each in inputs], classes, trunk)
         self._forward = backend.compile_forward(self.model, self.standardise)
+
+    @cached_property
+    def _forward_to_features(self) -> Callable[[Any], Any]:
+        from keras import Model
+
+        shortened = Model(self.model.inputs, self.recipe.learned_features(self.model))
+        return start()[0].compile_forward(shortened, self.standardise)
 
     def standardise(self, tensors: Sequence[Any]) -> list[Any]:
         from keras import ops
@@ -75,6 +77,24 @@ class Network:
             / np.array(each["deviation"], np.float32)
             for tensor, each in zip(tensors, self.inputs, strict=True)
         ]
+
+    def _mean_output(
+        self,
+        forward: Callable[[Any], Any],
+        arrays: Sequence[NDArray[Any]],
+        rows: NDArray[np.intp] | None,
+        views: int,
+    ) -> NDArray[np.float64]:
+        found, rows = [], np.arange(len(arrays[0])) if rows is None else rows
+        for block in in_blocks(rows, self.batch_size):
+            padded = np.resize(block, self.batch_size)  # One shape, so one compilation.
+            batch = [array[padded] for array in arrays]
+            outputs = [
+                forward([np.ascontiguousarray(view(images, number)) for images in batch])
+                for number in range(views)
+            ]
+            found.append(np.asarray(outputs, np.float64).mean(axis=0)[: len(block)])
+        return np.concatenate(found, dtype=np.float64)
 
     def scores(
         self,
@@ -86,18 +106,19 @@ class Network:
 
         It is the mean over the recipe's views, unless `views` gives another count.
         """
-        found = []
-        for block in in_blocks(
-            np.arange(len(arrays[0])) if rows is None else rows, self.batch_size
-        ):
-            padded = np.resize(block, self.batch_size)  # One shape, so one compilation.
-            batch = [array[padded] for array in arrays]
-            outputs = [
-                self._forward([view(images, number) for images in batch])
-                for number in range(views or self.recipe.views)
-            ]
-            found.append(np.asarray(outputs, np.float64).mean(axis=0)[: len(block)])
-        return np.concatenate(found, dtype=np.float64)
+        return self._mean_output(self._forward, arrays, rows, views or self.recipe.views)
+
+    def symbolic_logits(self, images: Any) -> Any:
+        """`scores` in Keras operations, for a model with one input."""
+        from keras import ops
+
+        views = (view(images, number, ops) for number in range(self.recipe.views))
+        outputs = [self.model(self.standardise([each]), training=False) for each in views]
+        return ops.mean(ops.stack(outputs), axis=0)
+
+    def features(self, arrays: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
+        found = self._mean_output(self._forward_to_features, arrays, None, 1)
+        return found.reshape(len(found), -1).astype(np.float32)
 
     def logits(
         self, arrays: Sequence[NDArray[Any]], rows: NDArray[np.intp] | None = None

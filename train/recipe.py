@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -20,8 +20,9 @@ from typing import (
 
 from pydantic import Field, field_validator, model_validator
 
+from histocaps.pipeline.errors import InputError
 from histocaps.pipeline.settings import RefusalError, Seed, Settings, Text, declarations
-from histocaps.pipeline.stores.recipe import Layout, layout, store_names
+from histocaps.pipeline.stores.recipe import Layout, StoreRecipe, layout, store_names
 
 if TYPE_CHECKING:
     import numpy as np
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 Shapes = list[tuple[int, ...]]
 Rate = Annotated[float, Field(ge=1e-8, le=1)]
+Epochs = Annotated[int, Field(ge=1, le=10_000)]
 Filters = Annotated[int, Field(ge=1, le=512)]
 Jitter = Annotated[float, Field(ge=0, le=0.5)]
 
@@ -44,6 +46,7 @@ class Examples(NamedTuple):
     groups: NDArray[np.intp]
     train: NDArray[np.intp]
     val: NDArray[np.intp]
+    attributes: Sequence[Mapping[str, Any]] = ()  # Of each array's store.
 
     @property
     def classes(self) -> int:
@@ -62,6 +65,9 @@ class Model(Protocol):
     ) -> NDArray[np.float64]:
         """For `rows` of stored tensors, or all: numbers whose softmax is a probability."""
 
+    def features(self, arrays: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
+        """(tile, feature): what the model has learned to tell the classes by."""
+
     def weights(self) -> dict[str, NDArray[Any]]:
         """Plain arrays by name."""
 
@@ -71,7 +77,8 @@ class Record(TypedDict):
 
     inputs: list[Any]
     trunk: Any  # The pretrained network, or None.
-    epoch: int  # The one that was kept, from 1.
+    epoch: int  # The one that was kept, from 1; or 0 for a model that has no epochs.
+    chosen: str  # A sentence on what the fit chose, and by which rows.
     history: list[dict[str, float]]
     run: dict[str, str]  # The hardware, precision and libraries, which all affect rounding.
 
@@ -79,6 +86,13 @@ class Record(TypedDict):
 class Fitted(NamedTuple):
     model: Model
     record: Record
+
+
+class Graph(NamedTuple):
+    """A model from pixels on, in a form that can be exported."""
+
+    resizing: Callable[[int], NDArray[np.float32]]  # The matrix for an axis of this length.
+    logits: Callable[[Any], Any]  # Of a batch of resized tiles, in Keras operations.
 
 
 class Recipe(Settings):
@@ -124,12 +138,23 @@ class Recipe(Settings):
         """The model again, from its `model.json` and its weights."""
         raise NotImplementedError
 
+    def for_new_tiles(self, transform: StoreRecipe, model: Callable[[], Model]) -> StoreRecipe:
+        """The transform of one of its stores, with anything that the saved model holds for it."""
+        return transform
+
+    def as_graph(self, model: Any) -> Graph:
+        raise InputError(
+            f"a {self.architecture} model cannot be exported: the transforms that make its "
+            f"{' and '.join(self.stores)} tensors are Numba and OpenCV code outside the network, "
+            "which ONNX cannot hold. A probe or a backbone can be."
+        )
+
 
 class Training(Settings):
     """The keys of the training loop."""
 
-    epochs: int = Field(ge=1, le=10_000)
-    patience: Annotated[int, Field(ge=1, le=10_000)] | None
+    epochs: Epochs
+    patience: Epochs | None
     batch_size: int = Field(ge=1, le=4096)
     optimizer: Literal["adam", "rmsprop"]
     learning_rate: Rate
@@ -175,16 +200,20 @@ class NetworkRecipe(Training, Recipe):
     def to_logits(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         return scores
 
+    def learned_features(self, model: Any) -> Any:
+        """The Keras tensor that `histocaps embed` gives."""
+        return model.layers[-1].input
+
     def augmentation(self) -> Augmentation:
         from histocaps.train.augment import Augmentation
 
         return Augmentation(**self.symmetries)
 
-    def untrained(self, examples: Examples, policy: str) -> Network:
+    def untrained(self, examples: Examples, precision: str) -> Network:
         from histocaps.train.network import Network, input_statistics
 
         inputs = [input_statistics(array, examples.train) for array in examples.arrays]
-        return Network(self, inputs, examples.classes, policy)
+        return Network(self, inputs, examples.classes, precision)
 
     def fit(self, name: str, examples: Examples, checkpoint: Path) -> Fitted:
         from histocaps.train.engine.fit import fit

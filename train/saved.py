@@ -114,11 +114,16 @@ class SavedModel:
         """The recipes that make the model's tensors, and the thumbnail that `unfamiliar` needs."""
         recorded: dict[str, Any] = {"raw": {}} | self.card["preprocessing"]
         recipes = (recorded_recipe(*each).serving(self.recipe.tensors) for each in recorded.items())
-        transforms = list({each.stage(): each for each in recipes}.values())
+        transforms = [
+            self.recipe.for_new_tiles(transform, lambda: self.model)
+            for transform in {each.stage(): each for each in recipes}.values()
+        ]
         if check := self._check:
             for transform in transforms:
                 for name, found in check_tensors(transform, check[TILE]).items():
-                    if name in check and not agrees(found, check[name]):
+                    # An encoder that stops early gives only the first of its store's features.
+                    kept = found.shape[1] if transform.runs_network else None
+                    if name in check and not agrees(found, check[name][:, :kept]):
                         raise self._mismatch(f"the {address(name)[0]} transform's result")
         return transforms
 

@@ -1,4 +1,4 @@
-"""Build one declaration's stores again for a sample of the test tiles, under each stain shift."""
+"""Build one declaration's stores again for a sample of the tiles, under each stain shift."""
 
 import shutil
 from functools import lru_cache, partial
@@ -13,7 +13,7 @@ from histocaps.pipeline.transforms.arrays import Bytes
 from histocaps.pipeline.transforms.resize import resample
 from histocaps.pipeline.transforms.shifts import SHIFTS
 
-MOST_TILES = 1000
+MOST_TILES, FEW_TILES = 1000, 250
 SEED = 0
 
 
@@ -35,14 +35,23 @@ def shifted_tiles(tiles: list[Tile], size: tuple[int, int]) -> list[Tile]:
     ]
 
 
+def _sample(recipe: StoreRecipe) -> set[str]:
+    """Test tiles; or for a network, tiles of any subset, so that no split needs others."""
+    if recipe.runs_network:
+        draws = {tile: fingerprint(SEED, key) for tile, key in read_rows(paths.TILES)}
+        count = min(MOST_TILES, max(len(draws) // 2, FEW_TILES))
+    else:
+        rows = read_rows(paths.SPLIT, "tile", "subset")
+        draws = {tile: fingerprint(SEED, tile) for tile, subset in rows if subset == "test"}
+        count = MOST_TILES
+    return set(sorted(draws, key=lambda tile: draws[tile])[:count])
+
+
 def run(recipe: StoreRecipe, wanted: bool, *, source: str) -> None:
     folder, sample = paths.SHIFTED / recipe.stage(), []
     shutil.rmtree(folder, ignore_errors=True)
-    if wanted:
-        test = [
-            tile for tile, subset in read_rows(paths.SPLIT, "tile", "subset") if subset == "test"
-        ]
-        chosen = set(sorted(test, key=lambda tile: fingerprint(SEED, tile))[:MOST_TILES])
+    if wanted and recipe.is_wanted:
+        chosen = _sample(recipe)
         sample = [tile for tile in accepted_tiles(source) if tile.name in chosen]
         tiles = shifted_tiles(sample, tuple(read_json(paths.PIXELS)["size"]))
         build(f"shifts-{recipe.stage()}", recipe, tiles, folder)

@@ -99,7 +99,9 @@ def building(
     If none did, the stores are published in the folder `target` when the block ends.
     """
     height, width = read_json(paths.PIXELS)["size"]
+    recipe = recipe.started()
     attributes = {
+        **recipe.attributes(),
         "parameters": recipe.model_dump(),
         "working_size": [height, width],
         "content": fingerprint([(tile.name, tile.key) for tile in tiles]),
@@ -140,7 +142,8 @@ def _fill_shards(name: str, job: Job, tiles: list[Tile]) -> list[Receipt]:
             bar.update(len(shards[receipt["shard"]]))
 
         todo = [each for each in enumerate(shards) if each[0] not in receipts]
-        run_jobs([partial(job.fill_shard, *each) for each in todo], finished)
+        jobs = [partial(job.fill_shard, *each) for each in todo]
+        run_jobs(jobs, finished, in_this_process=job.recipe.runs_network)
     return [receipts[shard] for shard in range(len(shards))]
 
 

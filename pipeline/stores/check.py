@@ -52,7 +52,9 @@ def _path(stage: str) -> Path:
 
 def write_check(recipe: StoreRecipe) -> None:
     """Record the check tile's tensors as the code that has just built the stores gives them."""
-    arrays: dict[str, Any] = {TILE: draw_tile(), **check_tensors(recipe, draw_tile())}
+    arrays: dict[str, Any] = {TILE: draw_tile()}
+    if recipe.is_wanted:
+        arrays |= check_tensors(recipe.started(for_check=True), draw_tile())
     with replacing(_path(recipe.stage())) as partial:
         np.savez(partial, **arrays)
 

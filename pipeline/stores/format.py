@@ -118,6 +118,15 @@ def seal(path: Path, attributes: Mapping[str, Any], shards: Sequence[Mapping[str
         zarr.consolidate_metadata(path)
 
 
+def write_vacant(path: Path) -> None:
+    """A group with no arrays, for a store that no model needs. DVC insists on every output."""
+    zarr.create_group(path, overwrite=True, attributes={"format_version": FORMAT_VERSION})
+
+
+def is_built(path: Path) -> bool:
+    return (path / "tile").exists() or (path / "image").exists()
+
+
 def check_version(path: Path, found: object, known: int) -> None:
     if type(found) is not int or found < 1:
         raise InputError(f"{path} was not written by histocaps, or is damaged.")
@@ -142,6 +151,8 @@ class Store:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is not a store, or its zarr.json is damaged.") from error
         check_version(path, self.attributes.get("format_version"), FORMAT_VERSION)
+        if "checksums" not in self.attributes:
+            raise InputError(f"{path} is empty, as no model used it in the last `dvc repro`.")
         self.arrays = sorted({name.partition("/")[0] for name in self.attributes["checksums"]})
         self.arrays.remove("tile")
         if array not in self.arrays:

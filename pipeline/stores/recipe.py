@@ -5,9 +5,10 @@ The scan imports every declaration, so one imports its heavy libraries inside it
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from histocaps.pipeline.errors import InputError
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 
     Pixels = NDArray[Any]  # uint8 (y, x, 3) RGB, or (y, x) grey in a picture.
     Tensors = dict[str, NDArray[Any]]  # By a store's name, or by NAME@SIZE for a further array.
+
+# A store that needs Keras is declared on the floor above, and is known here by this name alone.
+PLACES = ("histocaps.pipeline.stores.declared", "histocaps.train.stores")
 
 
 @dataclass(frozen=True)
@@ -33,13 +37,21 @@ class Layout:
 PICTURE = Layout(flips=True, turns=True, spatial=True)
 
 
+def joined(parts: Sequence[Tensors], join: Callable[[list[Any]], Any]) -> Tensors:
+    """Rows stacked, or batches concatenated, name by name."""
+    return {name: join([each[name] for each in parts]) for name in parts[0]} if parts else {}
+
+
 class StoreRecipe(Settings):
     """The parameters and the transform of one stage, which builds one store or several.
 
-    The file's name is the name of the stage, and of its section in `params.yaml`.
+    The file's name is the name of the stage, and by default of its section in `params.yaml`.
     """
 
     stores: ClassVar[dict[str, Layout]]
+    section: ClassVar[str | None] = None  # A model's section, if that holds the keys.
+    # A network stays in this process, and is too slow to run again when only the split changes.
+    runs_network: ClassVar[bool] = False
 
     @classmethod
     def stage(cls) -> str:
@@ -49,16 +61,39 @@ class StoreRecipe(Settings):
         """This recipe, with any further arrays that models ask for among `tensors`."""
         return self
 
+    @property
+    def is_wanted(self) -> bool:
+        """False if its stores are built only on demand, and no model asks for them."""
+        return True
+
+    def started(self, for_check: bool = False) -> Self:
+        """This recipe, ready to transform tiles: for a store, or as a saved model would."""
+        return self
+
+    def attributes(self) -> dict[str, Any]:
+        """What its stores record besides the parameters, once it is started."""
+        return {}
+
+    @property
+    def batch_size(self) -> int:
+        return 16
+
     def row(self, tile: Pixels) -> Tensors:
-        """One tile's row in each store."""
+        """One tile's row in each store, or what `finish` makes it from. Threads call this."""
         raise NotImplementedError
 
+    def finish(self, batch: Tensors) -> Tensors:
+        """The part of the transform that is quicker on a batch of rows."""
+        return batch
+
     def rows(self, tiles: Iterable[Pixels]) -> Tensors:
-        """The rows of a batch. Override this instead of `row` where batches are quicker."""
+        """The rows of any number of tiles."""
         import numpy as np
 
-        rows = list(map(self.row, tiles))
-        return {name: np.stack([row[name] for row in rows]) for name in rows[0]} if rows else {}
+        rows, done = map(self.row, tiles), []
+        while batch := list(islice(rows, self.batch_size)):
+            done.append(self.finish(joined(batch, np.stack)))
+        return joined(done, np.concatenate)
 
     def preview(self, store: str, row: NDArray[Any]) -> dict[str, Pixels]:
         """A row as pictures by caption: RGB as it is, or each channel stretched to grey."""
@@ -84,7 +119,9 @@ class StoreRecipe(Settings):
 @cache
 def store_stages() -> dict[str, type[StoreRecipe]]:
     """Every declaration by its stage. `raw` comes first, since it fixes which tiles there are."""
-    found = declarations("histocaps.pipeline.stores.declared", StoreRecipe)
+    found = {
+        name: each for place in PLACES for name, each in declarations(place, StoreRecipe).items()
+    }
     return {"raw": found["raw"]} | found
 
 

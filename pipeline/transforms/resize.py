@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from histocaps.pipeline.transforms.arrays import Bytes, scratch
+from histocaps.pipeline.transforms.arrays import Bytes, Floats, scratch
 
 
 def shrink_tile(tile: Bytes, size: int) -> Bytes:
@@ -27,6 +27,30 @@ def resample(tile: Bytes, shape: tuple[int, int]) -> Bytes:
     if shrunk != (height, width):
         tile = np.asarray(cv2.resize(tile, (width, height), interpolation=cv2.INTER_CUBIC))
     return tile
+
+
+def cell_means(size: int, cells: int) -> Floats:
+    """The (cells, size) matrix that averages `size` positions into equal cells, by overlap."""
+    edges, starts = np.arange(cells + 1)[:, None] * size, np.arange(size) * cells
+    overlaps = np.minimum(edges[1:], starts + cells) - np.maximum(edges[:-1], starts)
+    return np.asarray(overlaps.clip(0) / size, np.float32)
+
+
+def resampling_matrix(have: int, want: int) -> Floats:
+    """(want, have): local means if that shrinks an axis, and bicubic weights if it grows."""
+    if want <= have:
+        return cell_means(have, want)
+    rows = np.eye(have, dtype=np.float32)
+    return np.asarray(cv2.resize(rows, (have, want), interpolation=cv2.INTER_CUBIC), np.float32)
+
+
+def to_side(tile: Bytes, size: int) -> Bytes:
+    """Like `resample` to a square, but rounded only once, so that an export can match it."""
+    if min(tile.shape[:2]) >= size:
+        return resample(tile, (size, size))
+    down, across = (resampling_matrix(have, size) for have in tile.shape[:2])
+    planes = down @ tile.transpose(2, 0, 1).astype(np.float32) @ across.T
+    return np.asarray(np.rint(planes).clip(0, 255).transpose(1, 2, 0), np.uint8, order="C")
 
 
 def crop(tile: Bytes, shape: tuple[int, int]) -> Bytes:

@@ -15,7 +15,7 @@ from histocaps import Classifier
 from histocaps.params import load_params
 from histocaps.pipeline.errors import InputError
 from histocaps.train.dataset import Dataset
-from histocaps.train.pretrained import build_trunk, resize_positions
+from histocaps.train.encoders.loader import build_trunk
 from histocaps.train.recipe import Examples
 from tests.support import (
     BACKBONE,
@@ -26,6 +26,7 @@ from tests.support import (
     set_params,
     stages,
     tissue,
+    write_preset,
     write_weights,
 )
 
@@ -33,8 +34,9 @@ pytestmark = pytest.mark.slow
 FAMILIES = ["ResNetBackbone", "ViTBackbone", "DINOV2Backbone"]
 
 
-def turn_on(workspace, changes=None, family="ResNetBackbone"):
-    network = write_weights(workspace / "weights", family)
+def turn_on(workspace, changes=None, family="resnet18"):
+    write = write_preset if family.endswith("Backbone") else write_weights
+    network = write(workspace / "weights", family)
     set_params(workspace, BACKBONE | (changes or {}))
     stages(workspace, "scan", "raw", "shifts@raw")
     return network
@@ -44,9 +46,9 @@ def card(workspace):
     return json.loads((workspace / "data/models/backbone/model.json").read_text())
 
 
-def untrained(workspace):
+def untrained(workspace, rows=30):
     with chdir(workspace):
-        examples = Examples([], np.arange(3), None, None, None)
+        examples = Examples([], np.arange(3), None, np.arange(rows), None)
         return load_params().models["backbone"].untrained(examples, "float32")
 
 
@@ -88,7 +90,7 @@ def test_it_learns_and_its_folder_predicts_without_the_first_weights(built, tmp_
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_training_starts_from_the_weights_given(built, family):
+def test_training_starts_from_the_weights_of_a_preset(built, family):
     changes = {"backbone.epochs": 1, "backbone.learning_rate": 1e-8, "backbone.size": 32}
     original = turn_on(built, changes, family)
     run(built, "train", "fit", "backbone")
@@ -99,78 +101,43 @@ def test_training_starts_from_the_weights_given(built, family):
         assert saved[weight.path] == pytest.approx(weight.numpy(), abs=1e-6)
 
 
-@pytest.mark.parametrize("family", FAMILIES[1:])
+@pytest.mark.parametrize("family", [*FAMILIES[1:], "phikon"])
 def test_a_transformer_takes_another_size_whole_and_its_own_rate(built, family):
     turn_on(built, {"backbone.learning_rate": None}, family)
     found = untrained(built)
     assert found.recipe.crop is None
     assert found.recipe.learning_rate < 1e-4
-    network = build_trunk(json.loads(json.dumps(found.trunk)))
-    network.set_weights(found.model.get_weights()[:-2])
-    assert network.outputs[0].shape[1] == 1 + (48 // 8) ** 2
+    _, outputs = build_trunk(json.loads(json.dumps(found.trunk)))
+    assert outputs[-1].shape[1] == 1 + (48 // 8) ** 2
 
 
-def test_resized_positions_keep_their_layout():
-    y, x = np.mgrid[:4, :4].astype(np.float32)
-    table = np.concatenate([[[7, 9]], np.stack([y, x], -1).reshape(-1, 2)], dtype=np.float32)
-    resized = resize_positions(table, 8)
-    grid = resized[1:].reshape(8, 8, 2)
-    assert resized[0].tolist() == [7, 9]
-    assert grid[3:5, 0, 0] == pytest.approx([1.25, 1.75], abs=1e-2)
-    assert grid[..., 1] == pytest.approx(grid[..., 0].T, abs=1e-5)
+def test_every_weight_of_a_transformer_starts_as_given_and_moves(built):
+    turn_on(built, {"backbone.epochs": 1, "backbone.learning_rate": 1e-3}, "h-optimus")
+    before = untrained(built).weights()
+    assert before["block2/mixing_scale"].std() > 0.1
+    run(built, "train", "fit", "backbone")
+    with np.load(built / "data/models/backbone/weights.npz") as after:
+        moved = [np.abs(after[name] - each).max() for name, each in before.items()]
+    assert 1e-4 < min(moved) <= max(moved) < 0.01
 
 
-def test_the_gpu_path_compiles_with_crops_and_stains(built, monkeypatch):
-    def first_loss(precision):
-        set_params(built, {"backbone.precision": precision})
-        run(built, "train", "fit", "backbone")
-        return card(built)["history"][0]["train_loss"]
-
-    turn_on(built, {"backbone.epochs": 1})
-    plain = first_loss("float32")
-    monkeypatch.setattr("histocaps.train.engine.on_tensorflow._has_gpu", lambda: True)
-    mixed = first_loss("bfloat16")
-    assert mixed != plain
-    assert mixed == pytest.approx(plain, rel=0.05)
+@pytest.mark.parametrize(
+    ("given", "tiles", "epochs"), [(None, 30, 50), (None, 900, 10), (2, 30, 2)]
+)
+def test_small_data_gets_enough_steps_unless_the_epochs_are_given(built, given, tiles, epochs):
+    turn_on(built, {"backbone.epochs": given})
+    assert untrained(built, tiles).recipe.epochs == epochs
 
 
-def test_a_hub_name_is_fetched_without_code_and_brings_its_input_scale(built, monkeypatch):
-    turn_on(built, {"backbone.weights": "hf://some-lab/tiny.v1@abc123"})
-    scale = {"image_mean": [0.5, 0.5, 0.5], "image_std": [0.2, 0.4, 1]}
-    (built / "weights/preprocessor_config.json").write_text(json.dumps(scale))
-    asked = []
-
-    def download(repository, revision, allow_patterns):
-        asked.append((repository, revision, {each.rpartition(".")[2] for each in allow_patterns}))
-        return built / "weights"
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    found = untrained(built)
-    assert asked == [("some-lab/tiny.v1", "abc123", {"json", "safetensors", "h5"})]
-    assert (found.inputs[0]["mean"], found.inputs[0]["deviation"]) == ([127.5] * 3, [51, 102, 255])
-
-
-def test_weights_that_cannot_be_used_are_named(built, monkeypatch):
-    def refusal(*command):
-        return run(built, *command, fails=True)
-
-    def unreachable(*_, **__):
-        raise OSError("no route")
-
-    turn_on(built, family="VGGBackbone")
-    assert "it is a VGGBackbone" in refusal("train", "fit", "backbone")
-    write_weights(built / "weights")
+def test_a_preset_that_cannot_be_used_is_named_in_the_scan(built, monkeypatch):
+    set_params(built, BACKBONE)
+    write_preset(built / "weights", "VGGBackbone")
+    assert "it is a VGGBackbone" in run(built, "pipeline", "scan", fails=True)
+    write_preset(built / "weights", "ResNetBackbone")
     (built / "weights/model.weights.h5").write_bytes(b"cut")
-    assert "the network in weights cannot be used" in refusal("train", "fit", "backbone")
-    set_params(built, {"backbone.weights": "some-lab/absent"})
-    monkeypatch.setattr("huggingface_hub.snapshot_download", unreachable)
-    assert "did not give it: no route" in refusal("train", "fit", "backbone")
-    set_params(built, {"backbone.weights": "./absent"})
-    assert "neither a folder" in refusal("pipeline", "scan")
-    monkeypatch.setattr("histocaps.train.weights.find_spec", lambda name: None)
-    assert "`backbone` extra" in refusal("pipeline", "scan")
-    set_params(built, {"backbone.size": 5})
-    assert "Error: backbone.size is 5; allowed" in refusal("pipeline", "scan")
+    assert "the network in weights cannot be used" in run(built, "pipeline", "scan", fails=True)
+    monkeypatch.setattr("histocaps.train.encoders.presets.find_spec", lambda name: None)
+    assert "`backbone` extra" in run(built, "pipeline", "scan", fails=True)
 
 
 def test_a_model_folder_cannot_name_another_class():

@@ -2,23 +2,27 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import signal
 import sys
 from contextlib import chdir
+from importlib import import_module
+from unittest import mock
 
+import keras
 import numpy as np
 import pytest
 from llvmlite.binding import get_host_cpu_name
 
-from histocaps.params import load_params
 from histocaps.pipeline.stores.format import Store
 from histocaps.train.dataset import Dataset
 from histocaps.train.engine import stepper
-from histocaps.train.engine.fit import best_epoch, has_stalled
-from histocaps.train.stages.cv import folds
+from histocaps.train.engine.fit import best_epoch, has_stalled, is_clearly_better
+from histocaps.train.saved import SavedModel
 from tests.support import (
+    BACKBONE,
     ROOT,
     contents,
     probabilities,
@@ -31,11 +35,18 @@ from tests.support import (
     stages,
     tissue,
     wait_for,
+    write_weights,
 )
 
 pytestmark = pytest.mark.slow
 both_backends = pytest.mark.both_backends
 BACKEND = os.environ.get("KERAS_BACKEND", "tensorflow")
+AS_ON_A_GPU = """
+from histocaps.cli import run
+from histocaps.train.engine.backend import start
+start()[0]._has_gpu = lambda: True
+run()
+"""
 
 
 def read(workspace, name):
@@ -61,8 +72,8 @@ def test_training_learns_and_the_metrics_follow_from_the_predictions(trained, mo
     for subset in ("val", "test"):
         hits = [row["label"] == row["predicted"] for row in predictions if row["subset"] == subset]
         assert metrics[subset]["accuracy"] == sum(hits) / len(hits)
-    best = max(epoch["val_accuracy"] for epoch in card["history"])
-    assert metrics["val"]["accuracy"] == pytest.approx(best, abs=1e-6)
+    kept = card["history"][card["epoch"] - 1]["val_accuracy"]
+    assert metrics["val"]["accuracy"] == pytest.approx(kept, abs=1e-6)
 
 
 def test_statistics_come_from_training_rows_alone(trained):
@@ -103,19 +114,88 @@ def test_mixed_precision_trains_alike(trained):
     assert after == pytest.approx(before, rel=0.05)
 
 
-@pytest.mark.parametrize("model", ["capsnet", "cnn"])
-def test_tensorflows_gpu_path_compiles_and_trains(built, monkeypatch, model):
-    def first_loss(precision):
-        changes = {f"models.{model}.precision": precision, f"models.{model}.epochs": 1}
-        set_params(built, changes | {"models.cnn.dropout": 0})  # XLA draws other random numbers.
-        run(built, "train", "fit", model)
-        return read(built, f"models/{model}/model.json")["history"][0]["train_loss"]
+@pytest.mark.parametrize("model", ["capsnet", "cnn", "backbone"])
+def test_tensorflows_gpu_path_trains_alike_and_compiles_once(built, model):
+    """The GPU path is XLA in bfloat16, which runs on a CPU too. XLA dumps each compilation."""
+    section = "backbone" if model == "backbone" else f"models.{model}"
+    write_weights(built / "weights")
+    # XLA draws other random numbers for dropout, and large steps would amplify the rounding.
+    changes = {f"{section}.epochs": 3, f"{section}.learning_rate": 1e-4, "models.cnn.dropout": 0}
+    set_params(built, BACKBONE | changes | {f"{section}.precision": "float32"})
+    stages(built, "scan", "raw")
+    run(built, "train", "fit", model)
+    plain = read(built, f"models/{model}/model.json")["history"][0]["train_loss"]
+    set_params(built, {f"{section}.precision": "bfloat16"})
+    flags = {"XLA_FLAGS": "--xla_dump_to=compiled --xla_dump_hlo_module_re=steps"}
+    shell(built, sys.executable, "-c", AS_ON_A_GPU, "train", "fit", model, env=flags)
+    mixed = read(built, f"models/{model}/model.json")["history"][0]["train_loss"]
+    assert plain != mixed == pytest.approx(plain, rel=0.05)
+    # One to learn, and one to renew the statistics of a model that has any.
+    compiled = list(built.glob("compiled/*before_optimizations.txt"))
+    assert len(compiled) == (1 if model == "capsnet" else 2)
 
-    plain = first_loss("float32")
-    monkeypatch.setattr(
-        "histocaps.train.engine.on_tensorflow._has_gpu", lambda: True
-    )  # So XLA, on this CPU.
-    assert first_loss("bfloat16") == pytest.approx(plain, rel=0.1)
+
+def test_a_card_is_opened_with_memory_growth_before_it_is_measured(monkeypatch):
+    tf = mock.MagicMock()
+    tf.config.list_physical_devices.return_value = ["card"]
+    tf.config.experimental.get_device_details.return_value = {"compute_capability": (9, 0)}
+    tf.list_local_devices.return_value = [mock.Mock(device_type="GPU", memory_limit=7)]
+    monkeypatch.setattr("histocaps.train.engine.on_tensorflow.tf", tf)
+    monkeypatch.setattr("histocaps.train.engine.on_tensorflow.device_lib", tf)
+    assert import_module("histocaps.train.engine.on_tensorflow").start()[2:] == (7, True)
+    calls = [name.rpartition(".")[2] for name, *_ in tf.mock_calls]
+    order = ["set_memory_growth", "list_logical_devices", "list_local_devices"]
+    assert [name for name in calls if name in order] == order
+
+
+def test_a_card_that_goes_unused_is_explained(built):
+    put(built / "bin/nvidia-smi", b"")
+    (built / "bin/nvidia-smi").chmod(0o755)
+    set_params(built, {"models.cnn.epochs": 1})
+    env = {"PATH": f"{built / 'bin'}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "9"}
+    output = shell(built, sys.executable, "-m", "histocaps", "train", "fit", "cnn", env=env)
+    assert re.search(r"no GPU can be used.*\n  .*(cuda|gpu)", output, re.IGNORECASE)
+
+
+@both_backends
+def test_the_saved_batch_norm_statistics_are_those_of_the_saved_weights(built):
+    changes = {"epochs": 1, "batch_size": 64, "augment": False, "precision": "float32"}
+    set_params(built, {f"models.cnn.{key}": value for key, value in changes.items()})
+    run(built, "train", "fit", "cnn")
+    network = SavedModel(built / "data/models/cnn").model
+    with chdir(built):
+        examples = Dataset(["fft", "dwt"]).examples()
+    norm = network.model.get_layer("dwt0_norm")
+    inputs = network.standardise([each[examples.train] for each in examples.arrays])
+    maps = np.asarray(keras.Model(network.model.inputs, norm.input)(inputs))
+    assert norm.moving_mean.numpy() == pytest.approx(maps.mean((0, 1, 2)), abs=1e-4)
+    assert norm.moving_variance.numpy() == pytest.approx(maps.var((0, 1, 2)), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("won", "lost", "per_group", "is_clear"),
+    [(1, 0, 1, False), (12, 1, 1, True), (12, 8, 1, False), (15, 0, 15, False), (90, 0, 15, True)],
+)
+def test_an_earlier_epoch_is_clearly_better_only_by_many_groups(won, lost, per_group, is_clear):
+    gains = np.r_[np.ones(won), -np.ones(lost), np.zeros(600 - won - lost)]
+    assert is_clearly_better(gains, np.arange(600) // per_group) == is_clear
+
+
+@pytest.mark.parametrize("is_clear", [False, True])
+def test_the_kept_weights_are_those_of_the_kept_epoch(built, monkeypatch, is_clear):
+    monkeypatch.setattr("histocaps.train.engine.fit.best_epoch", lambda history: 1)
+    monkeypatch.setattr("histocaps.train.engine.fit.is_clearly_better", lambda *_: is_clear)
+    set_params(built, {"models.capsnet.epochs": 2, "models.capsnet.precision": "float32"})
+    run(built, "train", "fit", "capsnet")
+    saved = SavedModel(built / "data/models/capsnet")
+    with chdir(built):
+        examples = Dataset(saved.recipe.tensors).examples()
+    scores = saved.model.scores(examples.arrays, examples.val).astype(np.float32)
+    loss = float(saved.recipe.loss()(examples.labels[examples.val], scores))
+    assert saved.card["epoch"] == (1 if is_clear else 2)
+    assert loss == pytest.approx(
+        saved.card["history"][saved.card["epoch"] - 1]["val_loss"], abs=1e-5
+    )
 
 
 @both_backends
@@ -196,23 +276,3 @@ def test_a_model_is_not_scored_on_another_split(trained):
     set_params(trained, {"split.seed": 1})
     stages(trained, "split")
     assert "another split" in run(trained, "train", "evaluate", "cnn", fails=True)
-
-
-def test_cross_validation_keeps_groups_whole_and_leaves_test_rows_alone(built):
-    set_params(built, {"cv.folds": 2})
-    with chdir(built):
-        dataset = Dataset(["raw"])
-        plan = list(folds(dataset, 2, load_params().split))
-    pool = dataset.rows("train", "val").tolist()
-    assert sorted(np.concatenate([scored for _, _, scored in plan])) == pool
-    for parts in plan:
-        assert sorted(np.concatenate(parts)) == pool
-        assert sum(len(set(dataset.groups[part])) for part in parts) == len(
-            set(dataset.groups[pool])
-        )
-    output = run(built, "train", "cv", "cnn")
-    shown = [float(line.split()[-1][:-2]) / 100 for line in output.splitlines() if "Fold " in line]
-    accuracy = read(built, "reports/cnn/cv.json")["cv"]["accuracy"]
-    assert accuracy == pytest.approx(
-        {"mean": np.mean(shown), "std": np.std(shown, ddof=1)}, abs=2e-3
-    )

@@ -96,7 +96,8 @@ def test_the_saved_weights_are_the_moving_average_also_after_a_break(built, monk
     unbroken = contents(built / "data/models")
     for name, saved in np.load(built / "data/models/cnn/weights.npz").items():
         first, second, third = (each[name] for each in epochs)
-        assert saved == pytest.approx(first / 16 + second * 3 / 16 + third * 3 / 4, abs=1e-6)
+        expected = pytest.approx(first / 16 + second * 3 / 16 + third * 3 / 4, abs=1e-6)
+        assert (saved == expected) != ("moving_" in name)  # Those are measured afresh.
     run(built, "train", "fit", "cnn", fails=True)
     assert "Resuming after epoch 2" in run(built, "train", "fit", "cnn")
     assert contents(built / "data/models") == unbroken

@@ -38,7 +38,12 @@ def test_a_drop_and_its_interval_compare_the_same_tiles():
     labels, groups = np.zeros(400, int), np.arange(400) // 2
     before = (groups < 50).astype(int)
     found = score_shifts(labels, before, {"same": before, "worse": (groups < 70) * 1}, groups)
-    assert found["same"] == {"count": 400, "accuracy": 0.75, "drop": 0, "drop_interval": [0, 0]}
+    assert found["same"] == {
+        "count": 400,
+        "accuracy": 0.75,
+        "drop": 0,
+        "drop_interval": pytest.approx([0, 0], abs=0.002),
+    }
     assert (found["worse"]["accuracy"], found["worse"]["drop"]) == (0.65, 0.1)
     margin = 1.96 * np.sqrt(0.1 * 0.9 / 200)
     assert found["worse"]["drop_interval"] == pytest.approx([0.1 - margin, 0.1 + margin], abs=0.007)

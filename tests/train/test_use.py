@@ -100,7 +100,7 @@ def test_the_heat_map_points_at_what_the_model_uses(trained, monkeypatch):
         return np.c_[tensors[0][:, :6, -6:].mean((1, 2, 3)), np.zeros(len(tensors[0]))]
 
     monkeypatch.setattr(model.model, "logits", top_right_only)
-    heat = heat_map(model, [np.full((50, 50, 3), 255, np.uint8)] * 2)
+    heat = heat_map(model, np.full((64, 64, 3), 255, np.uint8))
     assert heat[0, -1] == 1
     assert not heat[2:].any()
     assert not heat[:, :-2].any()
@@ -120,7 +120,7 @@ def test_loading_a_model_runs_no_code_and_refuses_a_newer_one(trained):
         return run(trained, "predict", *CAPSNET, "tiles", fails=True)
 
     assert "Upgrade histocaps" in refusal({"format_version": 4})
-    assert "allowed: backbone or capsnet or cnn" in refusal(
+    assert "allowed: backbone or capsnet or cnn or probe" in refusal(
         {"recipe": card["recipe"] | {"architecture": "os"}}
     )
     with np.load(folder / "weights.npz") as weights:
@@ -148,12 +148,9 @@ def test_another_cohort(trained):
     tiles, cases = rows(trained / "out/predictions.csv"), rows(trained / "out/patients.csv")
     metrics = json.loads((trained / "out/metrics.json").read_text())["test"]
     assert metrics["accuracy"] == np.mean([row["label"] == row["predicted"] for row in tiles])
-    assert metrics["patient_accuracy"] == np.mean(
-        [row["label"] == row["predicted"] for row in cases]
-    )
-    assert len(cases) == 8
-    assert probabilities(cases[0]) == pytest.approx(np.mean(list(map(probabilities, tiles[:2])), 0))
-    assert "By patient or slide" in (trained / "out/index.html").read_text()
+    assert [row["tiles"] for row in cases] == ["4", "4", "4", "1", "1"]
+    assert "patient_accuracy" not in metrics  # Most of these patients have two classes.
+    assert "tile accuracy" in (trained / "out/index.html").read_text()
     assert "holds other files" in run(
         trained, "evaluate", *CAPSNET, "tiles", "--out", "data", fails=True
     )

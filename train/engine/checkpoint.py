@@ -14,17 +14,21 @@ from histocaps.pipeline.files import replacing
 Epoch = dict[str, float]
 Weights = dict[str, NDArray[Any]]
 
+KINDS = ("best", "last", "average")
+
 
 @dataclass
 class Progress:
     history: list[Epoch] = field(default_factory=list)
     best: Weights = field(default_factory=dict)
+    last: Weights = field(default_factory=dict)  # Both as they were scored.
     average: Weights = field(default_factory=dict)  # Empty unless the recipe averages.
 
 
 def save(path: Path, done: Progress, state: list[Any]) -> None:
-    arrays: dict[str, Any] = {f"best/{name}": weight for name, weight in done.best.items()}
-    arrays |= {f"average/{name}": weight for name, weight in done.average.items()}
+    arrays: dict[str, Any] = {
+        f"{kind}/{name}": each for kind in KINDS for name, each in getattr(done, kind).items()
+    }
     arrays |= {f"state/{number}": each.numpy() for number, each in enumerate(state)}
     with replacing(path) as partial:
         np.savez(partial, history=json.dumps(done.history), **arrays)
@@ -39,8 +43,8 @@ def restore(path: Path, state: list[Any]) -> Progress:
         return Progress()
     for number, variable in enumerate(state):
         variable.assign(saved[f"state/{number}"])
-    best, average = (
-        {key.removeprefix(kind): saved[key] for key in saved if key.startswith(kind)}
-        for kind in ("best/", "average/")
-    )
-    return Progress(json.loads(str(saved["history"])), best, average)
+    kinds = {
+        kind: {key.partition("/")[2]: saved[key] for key in saved if key.startswith(f"{kind}/")}
+        for kind in KINDS
+    }
+    return Progress(json.loads(str(saved["history"])), **kinds)

@@ -31,7 +31,7 @@ def _values(*groups: list[Any]) -> tuple[list[Any], ...]:
     return tuple([variable.value for variable in group] for group in groups)
 
 
-def compile_steps(model: Any, batch: Batcher) -> Callable[[Any, Any], None]:
+def compile_steps(model: Any, batch: Batcher, learn: bool) -> Callable[[Any, Any], None]:
     groups = (
         model.trainable_variables,
         model.non_trainable_variables,
@@ -40,7 +40,10 @@ def compile_steps(model: Any, batch: Batcher) -> Callable[[Any, Any], None]:
     )
 
     def step(state: Any, data: Any, row: Any) -> Any:
-        return tuple(map(list, model.train_step(state, batch(data, row))[1]))
+        if learn:
+            return tuple(map(list, model.train_step(state, batch(data, row))[1]))
+        _, moved = model.stateless_call(*state[:2], batch(data, row)[0], training=True)
+        return state[0], list(moved), *state[2:]
 
     @jax.jit
     def steps(state: Any, data: Any, plan: Any) -> Any:
@@ -54,7 +57,9 @@ def compile_steps(model: Any, batch: Batcher) -> Callable[[Any, Any], None]:
     return run
 
 
-def compile_forward(model: Any, prepare: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def compile_forward(
+    model: Any, prepare: Callable[[Any], Any], fuse: bool = False
+) -> Callable[[Any], Any]:
     @jax.jit
     def forward(state: Any, tensors: Any) -> Any:
         return model.stateless_call(*state, prepare(tensors), training=False)[0]

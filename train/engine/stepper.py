@@ -18,6 +18,7 @@ from histocaps.train.recipe import Training
 
 GPU_SHARE = 0.4  # Of the card's memory, for the data; the rest is for the model's work.
 CPU_BUDGET = 2**30
+RENEWAL_TILES = 1024
 TILES_A_CALL = {"cpu": 512, "gpu": 16_384}  # Enough to hide the call, and still answer Ctrl-C.
 
 
@@ -95,13 +96,20 @@ class Stepper:
         self.model.compile(make_optimizer(recipe, self.steps), loss, metrics=[self.confusion])
         self.model.optimizer.build(self.model.trainable_variables)
         self.model.compute_metrics(None, labels[:1], ops.zeros((1, self.confusion.classes)))
-        self._run = backend.compile_steps(self.model, self._batch)
+        self._learn, self._observe = (
+            backend.compile_steps(self.model, self._batch, learn) for learn in (True, False)
+        )
+        self.norms = [
+            layer
+            for layer in self.model._flatten_layers()
+            if isinstance(layer, keras.layers.BatchNormalization)
+        ]
 
         budget, row_bytes = memory_budget(device), sum(array[0].nbytes for array in arrays)
         self.streamed = row_bytes * len(labels) > budget
         self.data = None if self.streamed else [backend.upload(array) for array in arrays]
         tiles = min(TILES_A_CALL["gpu" if device.gpu_memory else "cpu"], budget // row_bytes)
-        self.calls = math.ceil(self.steps / max(1, tiles // self.batch_size))
+        self.most_steps = max(1, tiles // self.batch_size)  # In one call.
 
     def _batch(self, data: Any, plan: Any) -> tuple[Any, Any]:
         rows, labels, draws = plan
@@ -112,20 +120,47 @@ class Stepper:
         """Every variable that the next step depends on, dropout's seed included."""
         return [*self.model.variables, *self.model.optimizer.variables]
 
-    def run_epoch(self, epoch: int, advance: Callable[[int], object]) -> tuple[float, NDArray[Any]]:
-        """The epoch's mean loss and confusion matrix. Its batches depend on its number alone."""
-        random = np.random.default_rng([self.recipe.seed, epoch])
-        shape = (self.steps, self.batch_size)
+    def _run(
+        self,
+        compiled: Callable[[Any, Any], None],
+        seed: int,
+        steps: int,
+        advance: Callable[[int], object],
+    ) -> None:
+        random, shape = np.random.default_rng([self.recipe.seed, seed]), (steps, self.batch_size)
         shuffled = epoch_order(random, self.rows, self.labels, self.recipe.balance)
         order = np.resize(shuffled, shape)  # The last batch wraps around.
         draws = self.augmentation.draw(random, shape)
-        self.model.reset_metrics()
-        for steps in np.array_split(np.arange(self.steps), self.calls):
-            data, rows = self.data, order[steps]
+        for part in np.array_split(np.arange(steps), math.ceil(steps / self.most_steps)):
+            data, rows = self.data, order[part]
             labels = self.labels[rows]
             if self.streamed:
                 data = [array[rows.ravel()] for array in self.arrays]
                 rows = np.arange(rows.size).reshape(rows.shape)
-            self._run(data, [rows.astype(np.int32), labels, draws[steps]])
+            compiled(data, [rows.astype(np.int32), labels, draws[part]])
             advance(rows.size)
+
+    def run_epoch(self, epoch: int, advance: Callable[[int], object]) -> tuple[float, NDArray[Any]]:
+        """The epoch's mean loss and confusion matrix. Its batches depend on its number alone."""
+        self.model.reset_metrics()
+        self._run(self._learn, epoch, self.steps, advance)
         return float(self.model.metrics[0].result()), self.confusion.counts.numpy()
+
+    def renew_statistics(self) -> None:
+        """Measure the batch-norm statistics afresh, on training batches, with the present weights.
+
+        Those gathered during training belong to earlier weights, and can halve the accuracy.
+        """
+        if not self.norms:
+            return
+        steps = min(self.steps, math.ceil(RENEWAL_TILES / self.batch_size))
+        statistics = [
+            (each, layer.momentum)
+            for layer in self.norms
+            for each in (layer.moving_mean, layer.moving_variance)
+        ]
+        for variable, _ in statistics:
+            variable.assign(np.zeros(variable.shape, np.float32))
+        self._run(self._observe, 0, steps, lambda _: None)
+        for variable, momentum in statistics:  # A running mean that starts at zero falls short.
+            variable.assign(variable.numpy() / (1 - momentum**steps))

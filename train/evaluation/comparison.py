@@ -49,12 +49,15 @@ def p_text(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
 
+def limits(difference: Difference) -> str:
+    return f"{100 * difference['low']:+.1f} to {100 * difference['high']:+.1f}"
+
+
 def verdict(names: tuple[str, str], accuracy: Difference, groups: int) -> str:
-    """One plain sentence. It goes by accuracy alone, so that three tests do not add up their risks."""
+    """One plain sentence. It goes by accuracy alone, so that three tests' risks do not add up."""
     better, worse = names if accuracy["difference"] >= 0 else names[::-1]
     gap, p = 100 * abs(accuracy["difference"]), p_text(accuracy["p"])
-    limits = f"{100 * accuracy['low']:+.1f} to {100 * accuracy['high']:+.1f} points"
-    both = " and ".join(names)
+    both, span = " and ".join(names), f"{limits(accuracy)} points"
     if accuracy["differs"]:
         claim = f"{better} is more accurate than {worse}, by {gap:.1f} points ({p})"
         if accuracy["low"] <= 0 <= accuracy["high"]:
@@ -64,4 +67,4 @@ def verdict(names: tuple[str, str], accuracy: Difference, groups: int) -> str:
         return f"{claim}."
     if groups < FEWEST_GROUPS:
         return f"{groups} groups are too few to show any difference between {both} ({p})."
-    return f"These {groups} groups do not show that {both} differ in accuracy ({limits}, {p})."
+    return f"These {groups} groups do not show that {both} differ in accuracy ({span}, {p})."

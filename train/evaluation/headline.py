@@ -82,9 +82,8 @@ def summary(details: Details) -> str:
         kinds.keys() & details.keys(), key=lambda each: (each != details["headline"], each)
     ):
         tiles = f"{details[name]['tiles']}{' synthetic' * data['synthetic']} tiles"
-        lines.append(
-            f"{kinds[name]} {accuracy_text(details[name])} on {tiles} in {details[name]['groups']} groups."
-        )
+        groups = f"{details[name]['groups']} groups"
+        lines.append(f"{kinds[name]} {accuracy_text(details[name])} on {tiles} in {groups}.")
     lines += [details["too_small"], f"Kept apart: {data['kept_apart']}.", *data["cautions"]]
     if shifts := details["shifts"]:
         worst = max(shifts, key=lambda shift: shifts[shift]["drop"])

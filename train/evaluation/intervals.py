@@ -1,9 +1,9 @@
 """95% intervals that hold with few and unequal groups, and a paired test.
 
 A few groups can all happen to agree, so their own spread is not enough. As in the Clopper-Pearson
-interval, each limit therefore allows for one more group with the worst, or the best, result. That is
-the beta interval for weighted proportions of Fay and Feuer (1997) and of Korn and Graubard (1998),
-here with the moments of a Bayesian bootstrap over groups (Rubin, 1981).
+interval, each limit therefore allows for one more group with the worst, or the best, result. That
+adapts the intervals of Fay and Feuer (1997) for weighted sums and of Korn and Graubard (1998) for
+clustered proportions, with the moments of a Bayesian bootstrap over groups (Rubin, 1981).
 """
 
 import numpy as np
@@ -50,10 +50,13 @@ def auc_interval(estimate: Estimate) -> list[float]:
 
 
 def proportion_interval(estimate: Estimate) -> list[float]:
-    """[low, high] of a share of tiles, never surer than that many flawless groups could make it."""
+    """[low, high] of a share of tiles, never surer than that many equal groups could make it."""
     low, high = _limits(estimate.value, estimate.residuals, estimate.shares, 1)
-    flawless = TAIL ** (1 / np.count_nonzero(estimate.shares))
-    return [min(low, flawless), max(high, 1 - flawless)]
+    count = np.count_nonzero(estimate.shares)
+    # The share of all groups that are surely like these. The rest may have the worst result.
+    alike, fade = TAIL ** (1 / count), min(1, FEW_GROUPS / count) ** FADE
+    least, most = alike * (1 - fade * (1 - estimate.value)), 1 - alike * (1 - fade * estimate.value)
+    return [float(min(low, least)), float(max(high, most))]
 
 
 def difference_interval(difference: Estimate) -> list[float]:

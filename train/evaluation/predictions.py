@@ -39,7 +39,7 @@ class Predictions(NamedTuple):
         )
 
     def where(self, chosen: Array) -> "Predictions":
-        return Predictions(self.classes, *(column[chosen] for column in self[1:]))  # type: ignore[call-overload]
+        return Predictions(self.classes, *(column[chosen] for column in self[1:]))
 
     def estimates(self) -> dict[str, Estimate]:
         """With the groups in sorted order, so that those of two models can be paired."""

@@ -1,15 +1,27 @@
 """A pretrained image network with a new classifying layer, fine-tuned as a whole."""
 
+import math
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from histocaps.pipeline.settings import Text, satisfies
-from histocaps.train.recipe import Examples, Jitter, NetworkRecipe, Rate, Shapes, Training
-from histocaps.train.weights import identify_weights
+from histocaps.train.encoders.known import identify_weights
+from histocaps.train.recipe import (
+    Epochs,
+    Examples,
+    Graph,
+    Jitter,
+    NetworkRecipe,
+    Rate,
+    Shapes,
+    Training,
+)
 
 SMOOTHING = 0.1
+EPOCHS, FEWEST_STEPS = 10, 200
+RATES = {"resnet": 7e-4, "vit": 3e-5, "dinov2": 2e-5}
 
 Side = Annotated[int, Field(ge=32, le=384)]
 
@@ -20,6 +32,7 @@ class FineTuning(Training):
     weights: Text = Field(description="a Hugging Face name or a folder, as text")
     size: Side
     crop: Side | None
+    epochs: Epochs | None  # type: ignore[assignment]
     learning_rate: Rate | None  # type: ignore[assignment]
     jitter: Jitter
     stain: Jitter
@@ -38,38 +51,43 @@ class Backbone(FineTuning, NetworkRecipe):
         return [f"raw@{self.size}"]
 
     def identity(self) -> dict[str, Any]:
-        return super().identity() | {"weights": identify_weights(self.weights)}
+        return super().identity() | {"weights": identify_weights(self.weights, self.size)}
 
-    def untrained(self, examples: Examples, policy: str) -> Any:
+    def untrained(self, examples: Examples, precision: str) -> Any:
+        from histocaps.train.encoders.loader import is_transformer, load_pretrained
         from histocaps.train.network import Input, Network
-        from histocaps.train.pretrained import FAMILIES, load_pretrained
 
-        found = load_pretrained(self.weights, self.size)
-        family = FAMILIES[found.trunk["family"]]
+        trunk, weights, mean, deviation = load_pretrained(self.weights, self.size)
+        steps = math.ceil(len(examples.train) / self.batch_size)
+        has_layer_scale = trunk["config"].get("scaled") or trunk["family"] == "DINOV2Backbone"
+        kind = "resnet" if not is_transformer(trunk) else "dinov2" if has_layer_scale else "vit"
         decided = {
-            "learning_rate": self.learning_rate or family.learning_rate,
-            "crop": self.crop if family.any_size else None,
+            "epochs": self.epochs or max(EPOCHS, math.ceil(FEWEST_STEPS / steps)),
+            "learning_rate": self.learning_rate or RATES[kind],
+            "crop": None if is_transformer(trunk) else self.crop,
         }
-        inputs = [
-            Input(shape=[self.size, self.size, 3], mean=found.mean, deviation=found.deviation)
-        ]
+        inputs = [Input(shape=[self.size, self.size, 3], mean=mean, deviation=deviation)]
         recipe = self.model_copy(update=decided)
-        network = Network(recipe, inputs, examples.classes, policy, found.trunk)
-        network.model.set_weights(found.weights + network.model.get_layer("classes").get_weights())
+        network = Network(recipe, inputs, examples.classes, precision, trunk)
+        head = network.model.get_layer("classes").weights
+        network.set_weights(weights | {each.path: each.numpy() for each in head})
         return network
 
     def build(self, shapes: Shapes, classes: int, trunk: Any = None) -> Any:
         from keras import Model, layers
 
-        from histocaps.train.pretrained import build_trunk
+        from histocaps.train.encoders.loader import build_trunk, is_transformer
 
-        network = build_trunk(trunk)
-        maps = network.outputs[0]
-        is_transformer = len(maps.shape) == 3
-        features = maps[:, 0] if is_transformer else layers.GlobalAveragePooling2D()(maps)
+        images, (*_, maps) = build_trunk(trunk)
+        features = maps[:, 0] if is_transformer(trunk) else layers.GlobalAveragePooling2D()(maps)
         # From zero, the new layer sends no noise into the pretrained ones in the first steps.
         head = layers.Dense(classes, kernel_initializer="zeros", dtype="float32", name="classes")
-        return Model(network.inputs[:1], head(features), name="backbone")
+        return Model([images], head(features), name="backbone")
+
+    def as_graph(self, model: Any) -> Graph:
+        from histocaps.pipeline.transforms.resize import cell_means
+
+        return Graph(lambda length: cell_means(length, self.size), model.symbolic_logits)
 
     def loss(self) -> Any:
         """Cross-entropy with part of each label spread over all classes (Szegedy et al., 2016)."""

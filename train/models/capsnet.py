@@ -97,5 +97,8 @@ class Capsnet(Loss, NetworkRecipe):
 
         return np.log(scores)
 
+    def learned_features(self, model: Any) -> Any:
+        return model.get_layer("routing").output
+
     def augmentation(self) -> Any:
         return replace(super().augmentation(), jitter=self.jitter, stain=self.stain)

@@ -7,20 +7,17 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import NDArray
-from sklearn.decomposition import PCA
-from sklearn.manifold import TSNE
 
 from histocaps.pipeline import paths
 from histocaps.pipeline.files import read_json
 from histocaps.pipeline.stores.recipe import StoreRecipe
 from histocaps.pipeline.tables import read_rows
 from histocaps.train.dataset import SUBSETS, Dataset
-from histocaps.train.report.drawing import add_legend, chart, new_axes, picture
+from histocaps.train.report.drawing import chart, new_axes, picture
 
 Array = NDArray[Any]
 Load = Callable[[str], Array]
 
-EMBEDDED_TILES = 500
 COPY_EXAMPLES = 4
 
 
@@ -30,27 +27,6 @@ def histogram_chart(pixels: Array) -> Axes:
     for channel, colour in enumerate(("#d62728", "#2ca02c", "#1f77b4")):
         axes.stairs(*np.histogram(pixels[..., channel], 64, (0, 256)), color=colour)
     axes.set_yticks([])
-    return axes
-
-
-@chart
-def embedding_chart(tensors: list[Array], labels: Array, classes: list[str]) -> Axes:
-    """t-SNE of the leading principal components, with each store weighing alike."""
-    rows = [tensor.reshape(len(tensor), -1).astype(np.float32) for tensor in tensors]
-    vectors = np.hstack([(each - each.mean(0)) / (each.std() or 1) for each in rows])
-    axes = new_axes("", "")
-    axes.set(xticks=[], yticks=[])
-    if len(labels) > 3 and vectors.shape[1] > 1 and vectors.any():
-        leading = PCA(min(30, len(labels) - 1, vectors.shape[1]), random_state=0).fit_transform(
-            vectors
-        )
-        perplexity = min(30, (len(labels) - 1) / 3)
-        points = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(leading)
-        dots = [
-            axes.plot(*points[labels == each].T, ".", markersize=4)[0]
-            for each in range(len(classes))
-        ]
-        add_legend(axes, dots, classes)
     return axes
 
 
@@ -94,9 +70,9 @@ def _transform(recipe: StoreRecipe, tile: Array, tensors: dict[str, Array]) -> d
 def data_section(dataset: Dataset, recipes: list[StoreRecipe], load: Load) -> dict[str, Any]:
     """What the template needs. `dataset` has the stores of all the `recipes`."""
     stores, in_store = dataset.stores, np.flatnonzero(dataset.labelled)
-    sample = np.random.default_rng(0).permutation(len(dataset.tiles))[:EMBEDDED_TILES]
+    sample = np.random.default_rng(0).permutation(len(dataset.tiles))[:1]
     tensors = {name: store.take(in_store[sample]) for name, store in stores.items()}
-    labels, example = dataset.labels[sample], dataset.tiles[sample[0]]
+    example = dataset.tiles[sample[0]]
     tile, reading = load(example), read_json(paths.READING)
     unused = {
         "no label or group": dataset.summary["unlabelled"],
@@ -116,12 +92,9 @@ def data_section(dataset: Dataset, recipes: list[StoreRecipe], load: Load) -> di
         + [why for _, why in skipped]
         + list(reading["left_out"].values()),
         "example": example,
-        "transforms": {each.stage(): _transform(each, tile, tensors) for each in recipes},
-        "embedded": len(sample),
-        "embeddings": {
-            " and ".join(each.stores): embedding_chart(
-                [tensors[store] for store in each.stores], labels, dataset.classes
-            )
+        "transforms": {
+            each.stage(): _transform(each, tile, tensors)
             for each in recipes
+            if not each.runs_network
         },
     }

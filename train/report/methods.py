@@ -10,20 +10,22 @@ Section = dict[str, Any]
 
 STATISTICS = (
     "The 95% intervals treat the group as the unit: they are beta intervals for weighted "
-    "proportions, after Fay and Feuer (1997) and Korn and Graubard (1998), with placement values for "
-    "the AUC (Obuchowski, 1997). Models were compared on the same tiles, with a two-sided "
-    "permutation test that swaps them within whole groups, and no correction for multiple comparisons."
+    "proportions, adapted from Fay and Feuer (1997) and Korn and Graubard (1998), with placement "
+    "values for the AUC (Obuchowski, 1997). Models were compared on the same tiles, with a "
+    "two-sided permutation test that swaps them within whole groups, and no correction for "
+    "multiple comparisons."
 )
 
 
 def _data(split: Section, data: Section) -> list[str]:
     counts = {name: sum(tiles for tiles, _ in cells) for name, cells in data["counts"].items()}
+    classes = ", ".join(f"{name}: {count}" for name, count in counts.items())
     height, width = data["working_size"]
     sentences = [
-        f"We used {sum(counts.values())} {'synthetic demo ' * split['synthetic']}tiles in {len(counts)} classes "
-        f"({', '.join(f'{name}: {count}' for name, count in counts.items())}), at a working size of {width} x {height} pixels."
+        f"We used {sum(counts.values())} {'synthetic demo ' * split['synthetic']}tiles in "
+        f"{len(counts)} classes ({classes}), at a working size of {width} x {height} pixels."
     ]
-    reasons = Counter(data["exclusions"])
+    reasons: Counter[str] = Counter(data["exclusions"])
     excluded = "; ".join(f"{why}: {count}" for why, count in sorted(reasons.items()))
     sentences.append(
         f"Excluded were {reasons.total()} files ({excluded})."
@@ -36,12 +38,13 @@ def _data(split: Section, data: Section) -> list[str]:
         strict=True,
     )
     sizes = {name: sum(tiles for tiles, _ in cells) for name, cells in subsets}
+    shares = ", ".join(f"{size} tiles for {name}" for name, size in sizes.items() if size)
     return [
         *sentences,
         f"The pixels were searched for {split['searched']}.",
         f"This gave {data['groups']} groups ({split['groups']}).",
         split["how"],
-        f"There were {', '.join(f'{size} tiles for {name}' for name, size in sizes.items() if size)}.",
+        f"There were {shares}.",
         f"Kept apart were: {split['kept_apart']}.",
         split["unknown"],
         *split["cautions"],
@@ -60,10 +63,9 @@ def _model(model: Section) -> list[str]:
     card, folds = model["model"], model["folds"]
     stores = "; ".join(f"{name}: {_settings(each)}" for name, each in card["preprocessing"].items())
     sentences = [
-        f"The model {model['name']} ({card['recipe']['architecture']}) was fitted on the preprocessed "
-        f"tiles ({stores}), with {_settings(card['recipe'])}.",
-        f"Epoch {card['epoch']} of {len(card['history'])} was kept"
-        + (", as the best on validation." if "val" in model else "."),
+        f"The model {model['name']} ({card['recipe']['architecture']}) was fitted on the "
+        f"preprocessed tiles ({stores}), with {_settings(card['recipe'])}.",
+        card["chosen"],
     ]
     if card["temperature"]:
         basis = "validation tiles" if "val" in model else "out-of-fold predictions"
@@ -72,7 +74,8 @@ def _model(model: Section) -> list[str]:
         )
     if folds:
         sentences += [
-            f"It was evaluated by grouped {folds['folds']}-fold cross-validation over {model['cv']['tiles']} tiles"
+            f"It was evaluated by grouped {folds['folds']}-fold cross-validation over "
+            f"{model['cv']['tiles']} tiles"
             + (f", repeated {folds['repeats']} times" if folds["repeats"] > 1 else "")
             + ", and the out-of-fold predictions were pooled.",
             folds["scarce_classes"],

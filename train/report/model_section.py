@@ -34,7 +34,7 @@ def _charts(result: dict[str, Any], card: dict[str, Any]) -> dict[str, bytes]:
             "patient_roc": charts.roc_chart(patients),
             "patient_confusion": charts.confusion_chart(patients),
         }
-    for metric in ("accuracy", "loss"):
+    for metric in ("accuracy", "loss") if card["history"] else ():
         found[f"{metric}_curve"] = charts.training_chart(card["history"], metric, card["epoch"])
     return found
 

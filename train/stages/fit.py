@@ -59,7 +59,5 @@ def run(name: str, recipe: Recipe) -> None:
         )
         save_model(folder / "model", card, model, check, signatures[in_store])
         publish(folder / "model", paths.MODELS / name)
-    why = "the best on validation" if len(val) else "the last, as there is no val"
-    say(
-        f"Saved epoch {card['epoch']} ({why}{'' if temperature else '; uncalibrated'}) in {paths.MODELS / name}."
-    )
+    calibration = "" if temperature else " With no val tiles, it is uncalibrated."
+    say(f"{card['chosen']}{calibration} Saved {paths.MODELS / name}.")

@@ -14,6 +14,7 @@ from histocaps.pipeline.transforms.resize import resample
 from histocaps.train.dataset import Dataset
 from histocaps.train.report.comparisons import compare_models
 from histocaps.train.report.data_section import data_section
+from histocaps.train.report.feature_maps import feature_maps
 from histocaps.train.report.methods import methods_paragraph
 from histocaps.train.report.model_section import model_section
 from histocaps.train.report.page import write_page
@@ -40,6 +41,10 @@ def run(
         section = model_section(name, folder, load)
         if section["model"]["dataset"] != Dataset(tensors[name]).fingerprint:
             raise InputError(f"{folder} is from other stores or another split. Run `dvc repro`.")
+        section["mapped"], section["maps"] = feature_maps(folder / "features.npz", dataset)
+        section["figures"] |= dict(
+            zip(("map", "map_by_slide"), section["maps"].values(), strict=False)
+        )
         models.append(section)
     data = data_section(dataset, list(recipes.values()), load)
     part = "cv" if all(each["headline"] == "cv" for each in models) else "test"

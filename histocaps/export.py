@@ -1,0 +1,99 @@
+"""`histocaps export`: a model as one ONNX file, checked in ONNX Runtime before it is written."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from histocaps import __version__
+from histocaps.pipeline.console import say
+from histocaps.pipeline.errors import InputError
+from histocaps.pipeline.files import replacing
+from histocaps.pipeline.sources.tiles import Tile
+from histocaps.pipeline.stores.check import draw_tile
+from histocaps.pipeline.transforms.resize import resample
+from histocaps.pipeline.transforms.shifts import SHIFTS
+from histocaps.predictor import Predictor
+from histocaps.train.calibration import probabilities
+from histocaps.train.engine.backend import backend_name, quietly
+from histocaps.train.recipe import Graph
+from histocaps.train.saved import WEIGHTS
+
+OPSET = 17
+TOLERANCE = 1e-3
+MOST_BYTES = 1.9 * 2**30  # One ONNX file holds under 2 GB.
+
+
+def _convert(graph: Graph, height: int, width: int, temperature: float) -> Any:
+    """The ONNX model, with the logits as a second output."""
+    import tensorflow as tf
+    import tf2onnx
+
+    def forward(tiles: Any) -> dict[str, Any]:
+        images = tf.cast(tiles, tf.float32)
+        matrices = graph.resizing(height), graph.resizing(width)
+        if any(len(each) != len(each.T) for each in matrices):
+            for matrix in matrices:  # Each pass resizes the first axis, and makes it the second.
+                images = tf.transpose(tf.tensordot(images, matrix.T, [[1], [0]]), (0, 1, 3, 2))
+            images = tf.clip_by_value(tf.round(images), 0, 255)
+        logits = graph.logits(images) / temperature
+        return {"logits": logits, "probabilities": tf.nn.softmax(logits)}
+
+    signature = [tf.TensorSpec((None, height, width, 3), tf.uint8, name="tiles")]
+    function = tf.function(forward, autograph=False)
+    return tf2onnx.convert.from_function(function, signature, opset=OPSET)[0]
+
+
+def _largest_error(model: Any, predictor: Predictor) -> float:
+    """Of the probabilities, or of the logits over their range, since a sure answer hides errors."""
+    from onnxruntime import InferenceSession
+
+    plain = resample(draw_tile(), (predictor.height, predictor.width))
+    tiles = np.stack([plain, *(shift(plain) for shift in SHIFTS.values())])
+    ((_, tensors),) = predictor.tensors(Tile("", each.copy) for each in tiles)
+    logits = predictor.saved.model.logits(predictor.inputs(tensors))
+    logits /= predictor.saved.card["temperature"] or 1
+    session = InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
+    found, chances = session.run(["logits", "probabilities"], {"tiles": tiles})
+    relative = np.abs(found - logits).max() / max(np.ptp(logits), 4)
+    return float(np.max([relative, np.abs(chances - probabilities(logits, None)).max()]))
+
+
+def export(folder: Path, out: Path) -> None:
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"--out is {out}; allowed: a file name that ends in .onnx.")
+    predictor = Predictor(folder, any_size=False, skip=False, bits=None)
+    saved = predictor.saved
+    graph = saved.recipe.as_graph(saved.model)
+    if not all(map(find_spec, ("onnx", "onnxruntime", "tf2onnx"))):
+        raise InputError("export needs the `onnx` extra: `pip install 'path/to/histocaps[onnx]'`.")
+    if backend_name() != "tensorflow":
+        raise InputError("export goes through TensorFlow. Run it with KERAS_BACKEND=tensorflow.")
+    if (saved.folder / WEIGHTS).stat().st_size > MOST_BYTES:
+        raise InputError(f"the network in {folder} is over the 2 GB that an ONNX file can hold.")
+    with quietly("tensorflow"):
+        model = _convert(graph, predictor.height, predictor.width, saved.card["temperature"] or 1)
+    if not (error := _largest_error(model, predictor)) <= TOLERANCE:
+        raise InputError(
+            f"the exported model is {error:.2g} off in ONNX Runtime, so nothing was written."
+        )
+    model.graph.output.remove(next(each for each in model.graph.output if each.name == "logits"))
+    for value in (*model.graph.input, *model.graph.output):
+        value.type.tensor_type.shape.dim[0].dim_param = "batch"
+    model.producer_name, model.producer_version = "histocaps", __version__
+    model.doc_string = "For research, not diagnosis."
+    metadata = {
+        "classes": predictor.classes,
+        "tile_size": [predictor.height, predictor.width],
+        "calibrated": bool(saved.card["temperature"]),
+    }
+    for key, value in metadata.items():
+        model.metadata_props.add(key=key, value=json.dumps(value, ensure_ascii=False))
+    with replacing(out) as partial:
+        partial.write_bytes(model.SerializeToString())
+    say(
+        f"Wrote {out}, for uint8 (batch, {predictor.height}, {predictor.width}, 3) RGB tiles. In "
+        f"ONNX Runtime it is within {error:.0e} of the model."
+    )

@@ -1,0 +1,1 @@
+"""Pretrained image networks: their files, their readers, and their layers."""
