@@ -12,6 +12,8 @@ stages:
       - data/origin.json: {persist: true}
       - data/pixels.json: {persist: true}
       - data/reading.json: {persist: true}
+      - data/scale.json: {persist: true}
+      - data/slides: {persist: true}
       - data/stamps: {persist: true}
 
   raw:
@@ -93,6 +95,7 @@ stages:
         - data/stamps/train@${key}.json
         - data/inputs/${key}.json
         - data/pixels.json
+        - data/scale.json
         - data/signatures.npy
         - data/split.json
         - data/temperatures/${key}.json
@@ -137,8 +140,10 @@ stages:
       - data/copies.csv
       - data/reading.json
       - data/reports
+      - data/scale.json
       - data/signatures.npy
       - data/skipped.csv
+      - data/slides
       - data/split.csv
       - data/split.json
       - data/stores

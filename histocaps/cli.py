@@ -73,7 +73,7 @@ def train(stage: str, model: str | None) -> None:
 
 @main.command()
 @click.argument("folder", type=FOLDER)
-@click.option("--source", type=PATH, help="A folder or zip of tiles; without it, the demo.")
+@click.option("--source", type=PATH, help="Tiles or slides; without it, the demo.")
 @click.option("--labels", type=PATH, help="A table of labels; without it, folders are classes.")
 @click.option(
     "--model", "models", multiple=True, help="In place of capsnet and cnn. May be repeated."
@@ -119,24 +119,26 @@ def inspect(
             click.echo(summarise_store(path))
 
 
-def _open_model(model: Path, any_size: bool, on_error: str, bits: int | None) -> Any:
+def _open_model(model: Path, on_error: str, **options: Any) -> Any:
     from histocaps.pipeline.process import dedicate_to_tiles
     from histocaps.predictor import Predictor
 
     dedicate_to_tiles()
-    return Predictor(model, any_size=any_size, skip=on_error == "skip", bits=bits)
+    return Predictor(model, skip=on_error == "skip", **options)
 
 
 def model_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option("--slide-mpp", type=float, help="The slides' true microns per pixel."),
+        click.option("--tile-um", type=float, help="A tile's width on a slide, in microns."),
         click.option("--bits", type=click.IntRange(8, 16), help="How many bits 16-bit files use."),
-        click.option("--any-size", is_flag=True, help="Accept much smaller or stretched tiles."),
+        click.option("--any-size", is_flag=True, help="Accept any size of tile, or coarse slide."),
         click.option(
             "--on-error",
             type=click.Choice(["fail", "skip"]),
             default="fail",
             show_default=True,
-            help="What to do with tiles that cannot be used.",
+            help="What to do with files that cannot be used.",
         ),
         click.option("--model", type=PATH, required=True, help="Such as data/models/capsnet."),
     ):
@@ -149,19 +151,14 @@ def model_options(command: Callable[..., None]) -> Callable[..., None]:
 @model_options
 @click.option("--out", type=FILE, default="predictions.csv", show_default=True)
 @click.option("--explain", type=FOLDER, help="Write a heat map for each tile in this folder.")
+@click.option("--maps", type=FOLDER, help="Write each slide's map and GeoJSON in this folder.")
 def predict(
-    tiles: tuple[Path, ...],
-    model: Path,
-    on_error: str,
-    any_size: bool,
-    bits: int | None,
-    out: Path,
-    explain: Path | None,
+    tiles: tuple[Path, ...], out: Path, explain: Path | None, maps: Path | None, **options: Any
 ) -> None:
-    """Classify unlabelled files, folders or zips."""
+    """Classify unlabelled tiles or whole slides: files, folders, or zips of tiles."""
     from histocaps.predict import predict
 
-    predict(_open_model(model, any_size, on_error, bits), tiles, out, explain)
+    predict(_open_model(**options), tiles, out, explain, maps)
 
 
 @main.command()
@@ -201,18 +198,23 @@ def export(model: Path, out: Path) -> None:
 @click.option(
     "--group-pattern", help="A regular expression that takes the patient from a path, or none."
 )
+@click.option("--annotations", type=bool, help="Whether slides take their classes from those.")
+@click.option("--tiles-per-slide", type=click.IntRange(1), default=1000, show_default=True)
 @click.option("--shifts", is_flag=True, help="Also score six stain and brightness shifts.")
 def evaluate(
     source: Path,
     model: Path,
     any_size: bool,
+    tile_um: float | None,
+    slide_mpp: float | None,
+    tiles_per_slide: int,
     out: Path | None,
     renames: tuple[str, ...],
     group_pattern: str | None,
     shifts: bool,
     **labelling: Any,
 ) -> None:
-    """Score a trained model on SOURCE, another labelled folder or zip."""
+    """Score a trained model on SOURCE, other labelled tiles or slides."""
     from histocaps.cohort import evaluate_cohort
     from histocaps.pipeline.params import Labelling, Naming
     from histocaps.pipeline.questions import Question, as_options
@@ -226,9 +228,18 @@ def evaluate(
     try:
         Naming.parse("split", {"group_pattern": group_pattern})
         settings = Labelling.parse("data", labelling | WHOLE_COHORT)
-        predictor = _open_model(model, any_size, settings.on_error, settings.bits)
+        predictor = _open_model(
+            model,
+            settings.on_error,
+            any_size=any_size,
+            bits=settings.bits,
+            tile_um=tile_um,
+            slide_mpp=slide_mpp,
+        )
         names = dict(each.rsplit("=", 1) for each in renames)
-        evaluate_cohort(predictor, source, settings, group_pattern, names, out, shifts)
+        evaluate_cohort(
+            predictor, source, settings, group_pattern, names, out, shifts, tiles_per_slide
+        )
     except Question as question:
         raise InputError(question.worded("the command", as_options)) from question
     except InputError as error:  # Here the settings are options, and not keys of params.yaml.

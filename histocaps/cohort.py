@@ -11,16 +11,15 @@ from histocaps.pipeline.console import progress, say
 from histocaps.pipeline.copies import find_copies, signatures
 from histocaps.pipeline.errors import InputError, listing
 from histocaps.pipeline.files import checksum, numeric_fingerprint
-from histocaps.pipeline.labels.account import as_text, give_account
-from histocaps.pipeline.labels.reading import Label, label_tiles
-from histocaps.pipeline.params import Labelling
+from histocaps.pipeline.labels.account import as_text
+from histocaps.pipeline.labels.reading import Label
+from histocaps.pipeline.params import Cutting, Labelling
 from histocaps.pipeline.sources.containers import open_source
-from histocaps.pipeline.sources.inventory import take_inventory
+from histocaps.pipeline.sources.contents import read_contents, readable_by_class
 from histocaps.pipeline.sources.scale import bits_in_use
-from histocaps.pipeline.sources.tiles import Tile
+from histocaps.pipeline.sources.tiles import Tile, slide_tiles
 from histocaps.pipeline.split import claims
 from histocaps.pipeline.split.groups import join
-from histocaps.pipeline.stages.scan import readable_by_class
 from histocaps.pipeline.stages.shifts import shifted_tiles
 from histocaps.pipeline.tables import write_table
 from histocaps.pipeline.workers import worker_count
@@ -129,19 +128,27 @@ def evaluate_cohort(
     names: Mapping[str, str],
     out: Path,
     shifts: bool,
+    most_tiles: int,
 ) -> None:
     if out.exists() and any(out.iterdir()) and not (out / COPIES).exists():
         raise InputError(f"{out} holds other files. Give a new folder in --out.")
-    source, table = open_source(path), Path(settings.labels) if settings.labels else None
-    files, left_out, others = take_inventory(
-        source, settings.exclude, has_table=bool(table), skip=predictor.skip, memory=None
+    source, shape = open_source(path), (predictor.height, predictor.width)
+    mpp = predictor.microns and predictor.microns[0] / predictor.width
+    cutting = Cutting.model_construct(
+        mpp=mpp, slide_mpp=predictor.slide_mpp, tiles_per_slide=most_tiles
     )
-    reading = label_tiles([file.tile for file in files], list(left_out), settings, pattern, table)
+    contents = read_contents(source, settings, cutting, pattern, shape, None)
+    files, reading, _, _, slides = contents
     by_tile = {each.tile: each for each in _renamed(reading.labels, names, predictor.classes)}
-    bits = bits_in_use(readable_by_class(files, list(by_tile.values())), predictor.bits)
-    say(as_text(give_account(reading, left_out | reading.unlabelled, others)))
+    if slides:
+        predictor.require_microns()
+        cut = slide_tiles(path, slides.slides, ((tile, "") for tile in by_tile), shape)
+        loaders = {tile.name: tile for tile in cut}
+    else:
+        bits = bits_in_use(readable_by_class(files, list(by_tile.values())), predictor.bits)
+        loaders = {tile: source_tile(source, tile, tile, bits) for tile in by_tile}
+    say(as_text(contents.account()))
 
-    loaders = {tile: source_tile(source, tile, tile, bits) for tile in by_tile}
     tiles, blocks, marks = [], [], []
     with progress("evaluate", len(loaders)) as bar:
         for block, tensors in predictor.tensors(loaders.values()):
@@ -149,7 +156,7 @@ def evaluate_cohort(
             blocks.append(predictor.saved.probabilities(predictor.inputs(tensors)))
             marks.append(signatures(tensors["raw"]))
             bar.update(len(block))
-    report_skipped(predictor, len(loaders))
+    report_skipped(predictor, bool(tiles))
 
     fields, copied = _find_seen(np.concatenate(marks), predictor.saved.signatures())
     labels, card = [by_tile[tile] for tile in tiles], predictor.saved.card

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from histocaps.pipeline.console import progress, say
+from histocaps.pipeline.console import say
 from histocaps.pipeline.errors import InputError
 from histocaps.pipeline.files import fingerprint, publish, read_json
 from histocaps.pipeline.stores.format import create, seal, shard_tiles, write_shard
 from histocaps.predict import report_skipped
-from histocaps.predictor import Predictor, find_tiles
+from histocaps.predictor import Predictor
+from histocaps.runs import Run
 
 
 def _may_be_replaced(out: Path) -> bool:
@@ -27,19 +28,17 @@ def embed(predictor: Predictor, paths: Sequence[Path], out: Path) -> None:
         raise InputError(f"--out is {out}; allowed: a name that ends in .zarr.")
     if not _may_be_replaced(out):
         raise InputError(f"{out} holds something else than embeddings. Give a new name in --out.")
-    tiles, names = list(find_tiles(paths, predictor.bits)), []
+    run, names = Run(predictor, paths, shows_progress=True), []
     out.parent.mkdir(parents=True, exist_ok=True)
     # How many rows there are is known only at the end, so they wait in a file.
     with (
         tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as folder,
         tempfile.TemporaryFile(dir=out.parent) as file,
     ):
-        with progress("embed", len(tiles)) as bar:
-            for block, features in predictor.features(tiles):
-                names += [tile.name for tile in block]
-                file.write(features.tobytes())
-                bar.update(len(block))
-        report_skipped(predictor, len(tiles))
+        for block, features in run.embeddings():
+            names += block
+            file.write(features.tobytes())
+        report_skipped(predictor, bool(names))
         file.flush()
         rows = np.memmap(file, np.float32, "r").reshape(len(names), -1)
         store, step = Path(folder, out.name), shard_tiles(len(names))
@@ -56,3 +55,4 @@ def embed(predictor: Predictor, paths: Sequence[Path], out: Path) -> None:
         seal(store, attributes, shards)
         publish(store, out)
     say(f"Wrote {rows.shape[1]} features for each of {len(names)} tiles to {out}.")
+    run.refuse_bad_slides()

@@ -34,7 +34,8 @@ def _occluded(tensor: Array, fill: Any) -> Array:
 
 def heat_map(saved: SavedModel, tile: Array) -> Array:
     """(CELLS, CELLS) in [0, 1]: the fall in the predicted class's log odds with a cell hidden."""
-    recipe, variants = saved.recipe, {}
+    recipe = saved.recipe
+    variants: dict[str, Array] = {}
     fills = {
         name: each["mean"]
         for name, layout, each in zip(

@@ -64,7 +64,7 @@ def _largest_error(model: Any, predictor: Predictor) -> float:
 def export(folder: Path, out: Path) -> None:
     if out.suffix.lower() != ".onnx":
         raise InputError(f"--out is {out}; allowed: a file name that ends in .onnx.")
-    predictor = Predictor(folder, any_size=False, skip=False, bits=None)
+    predictor = Predictor(folder)
     saved = predictor.saved
     graph = saved.recipe.as_graph(saved.model)
     if not all(map(find_spec, ("onnx", "onnxruntime", "tf2onnx"))):
@@ -87,6 +87,7 @@ def export(folder: Path, out: Path) -> None:
     metadata = {
         "classes": predictor.classes,
         "tile_size": [predictor.height, predictor.width],
+        "mpp": saved.card["scale"]["mpp"],
         "calibrated": bool(saved.card["temperature"]),
     }
     for key, value in metadata.items():

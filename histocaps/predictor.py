@@ -15,6 +15,8 @@ from PIL import Image
 from histocaps.classifier import Prediction
 from histocaps.pipeline.copies import signatures
 from histocaps.pipeline.errors import InputError, listing
+from histocaps.pipeline.settings import RefusalError
+from histocaps.pipeline.slides.scale import LEAST_DETAIL, PLAUSIBLE, scale_fault
 from histocaps.pipeline.sources.containers import (
     Folder,
     Source,
@@ -34,7 +36,7 @@ from histocaps.train.familiarity import colour_statistics, is_unfamiliar
 from histocaps.train.saved import SavedModel
 
 BLOCK = 128
-SMALLEST = 0.75  # Of the working size. Enlarging does not bring detail back.
+MOST_SHRINK = 4  # An image that is wider than so many training tiles is a region, and no tile.
 MOST_STRETCH = 1.25
 
 
@@ -42,12 +44,17 @@ def source_tile(source: Source, member: str, name: str, bits: int | None) -> Til
     return Tile(name, lambda: decode(read(source, member), bits))
 
 
-def _in_memory(pixels: Image.Image | NDArray[Any], bits: int | None) -> Bytes:
+def in_memory(pixels: Image.Image | NDArray[Any], bits: int | None) -> Bytes:
     if isinstance(pixels, Image.Image):
         return to_rgb(pixels, bits)
     if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
         raise TileError(f"expected uint8 (y, x, 3) RGB, received {pixels.dtype} {pixels.shape}")
     return pixels
+
+
+def as_many(inputs: Any) -> Iterable[Any]:
+    is_one = isinstance(inputs, str | os.PathLike | Image.Image)
+    return [inputs] if is_one or (isinstance(inputs, np.ndarray) and inputs.ndim < 4) else inputs
 
 
 def find_tiles(inputs: Any, bits: int | None) -> Iterator[Tile]:
@@ -56,16 +63,13 @@ def find_tiles(inputs: Any, bits: int | None) -> Iterator[Tile]:
     Tiles of a single folder or zip are named relative to it, as in the stores. Otherwise a name
     starts with the path as given. An image or array is named by its position.
     """
-    if isinstance(inputs, str | os.PathLike | Image.Image) or (
-        isinstance(inputs, np.ndarray) and inputs.ndim < 4
-    ):
-        inputs = [inputs]
+    inputs = as_many(inputs)
     alone = isinstance(inputs, Sequence) and len(inputs) == 1
     for position, each in enumerate(inputs):
         if not isinstance(each, str | os.PathLike):
             # The caller may close an image before a thread comes to it.
             held = each.copy() if isinstance(each, Image.Image) else np.asarray(each)
-            yield Tile(str(position), partial(_in_memory, held, bits))
+            yield Tile(str(position), partial(in_memory, held, bits))
             continue
         path = Path(each).expanduser()
         if path.is_file() and path.suffix.lower() != ".zip":
@@ -79,7 +83,22 @@ def find_tiles(inputs: Any, bits: int | None) -> Iterator[Tile]:
 class Predictor:
     """What `Classifier` and the commands share. Its options are those of `Classifier`."""
 
-    def __init__(self, folder: Path, *, any_size: bool, skip: bool, bits: int | None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        any_size: bool = False,
+        skip: bool = False,
+        bits: int | None = None,
+        tile_um: float | None = None,
+        slide_mpp: float | None = None,
+    ) -> None:
+        if tile_um is not None and not 1 <= tile_um <= 100_000:
+            raise RefusalError("--tile-um", tile_um, "a number from 1 to 100000")
+        if slide_mpp is not None and scale_fault(slide_mpp):
+            raise RefusalError(
+                "--slide-mpp", slide_mpp, "a number from {} to {}".format(*PLAUSIBLE)
+            )
         self.saved = SavedModel(folder.expanduser())
         self.any_size, self.skip = any_size, skip
         self.classes = self.saved.card["classes"]
@@ -87,14 +106,40 @@ class Predictor:
         self.bits = bits or self.saved.card["pixels"]["bits"]
         self.transforms = self.saved.transforms
         self.skipped: dict[str, str] = {}
+        self.slide_mpp, self.was_given_scale = slide_mpp, bool(tile_um or slide_mpp)
+        scale = self.saved.card["scale"]
+        height, width = scale["tile_um"] or scale["native_size"]
+        across = tile_um or (scale["tile_um"] and width)
+        # A tile's (width, height) on the slide.
+        self.microns: tuple[float, float] | None = (
+            (across, across * height / width) if across else None
+        )
+
+    def require_microns(self) -> tuple[float, float]:
+        if not self.microns:
+            side = self.saved.card["scale"]["native_size"][1]
+            raise InputError(
+                "this model does not know how large its tiles are on a slide. Give their width in "
+                f"microns with --tile-um (in Python, tile_um=): {side / 2:g} if its "
+                f"{side} px tiles "
+                "had 0.5 microns per pixel. A model that is fitted with data.mpp knows it."
+            )
+        return self.microns
 
     def at_working_size(self, tile: Tile) -> Bytes:
         pixels = tile.read()
+        native = self.saved.card["scale"]["native_size"]
+        if not self.any_size and min(np.divide(pixels.shape[:2], native)) > MOST_SHRINK:
+            raise TileError(
+                f"{pixels.shape[1]} x {pixels.shape[0]} px is far larger than the "
+                "training tiles, of "
+                f"{native[1]} x {native[0]} px; --slide-mpp with its scale cuts it into tiles"
+            )
         if self.saved.card["pixels"]["fit"] == "crop":
             pixels = crop(pixels, (self.height, self.width))
         scales = pixels.shape[0] / self.height, pixels.shape[1] / self.width
         sizes = f"{pixels.shape[1]} x {pixels.shape[0]} px", f"{self.width} x {self.height} px"
-        if not self.any_size and min(scales) < SMALLEST:
+        if not self.any_size and min(scales) < LEAST_DETAIL:
             raise TileError("{} has too little detail for a model that works at {}".format(*sizes))
         if not self.any_size and max(scales) > MOST_STRETCH * min(scales):
             raise TileError("{} would be distorted by a model that works at {}".format(*sizes))
@@ -115,19 +160,23 @@ class Predictor:
             for name, tensor in transform.finish(batch).items()
         }
 
-    def tensors(self, tiles: Iterable[Tile]) -> Iterator[tuple[list[Tile], Tensors]]:
-        """Blocks of tiles with their tensors."""
-        remaining, self.skipped = iter(tiles), {}
+    def tensors(
+        self, tiles: Iterable[Tile], of_slide: bool = False
+    ) -> Iterator[tuple[list[Tile], Tensors]]:
+        """Blocks of tiles with their tensors. A fault in a tile `of_slide` is that of the slide."""
+        remaining, self.skipped = iter(tiles), self.skipped if of_slide else {}
         with ThreadPoolExecutor(worker_count()) as pool:
             while block := list(islice(remaining, BLOCK)):
                 kept, rows = [], []
                 for tile, result in zip(block, pool.map(self._transform, block), strict=True):
                     if isinstance(result, TileError):
+                        if of_slide:
+                            raise result
                         self.skipped[tile.name] = str(result)
                     else:
                         kept.append(tile)
                         rows.append(result)
-                if self.skipped and not self.skip:
+                if self.skipped and not (self.skip or of_slide):
                     self._refuse(remaining)
                 if kept:
                     yield kept, self._finish(rows)
@@ -149,9 +198,8 @@ class Predictor:
     def inputs(self, tensors: Tensors) -> list[NDArray[Any]]:
         return [tensors[name] for name in self.saved.recipe.tensors]
 
-    def features(self, tiles: Iterable[Tile]) -> Iterator[tuple[list[Tile], NDArray[np.float32]]]:
-        for block, tensors in self.tensors(tiles):
-            yield block, self.saved.model.features(self.inputs(tensors))
+    def features(self, tiles: list[Tile], tensors: Tensors) -> NDArray[np.float32]:
+        return self.saved.model.features(self.inputs(tensors))
 
     def classify(self, tiles: list[Tile], tensors: Tensors) -> list[Prediction]:
         card, inputs = self.saved.card, self.inputs(tensors)

@@ -7,13 +7,15 @@ from typing import Any
 
 from histocaps.params import Params
 from histocaps.pipeline.stamps import stamp
+from histocaps.pipeline.stores.anchors import Anchors
 from histocaps.pipeline.stores.recipe import StoreRecipe
 
 
 class Stage:
     """A call of `run` in `module`.
 
-    The keywords say where the tiles lie, which is not stamped: a stage depends on their checksums.
+    The keywords have no effect on its outputs, and are not stamped. One says where the tiles lie: a
+    stage depends on their checksums instead.
     """
 
     def __init__(self, module: str, *arguments: object, **keywords: object) -> None:
@@ -38,8 +40,11 @@ def pipeline_stages(params: Params) -> dict[str, Stage]:
         name: Stage("pipeline.stages.store", recipe, source=source)
         for name, recipe in params.stores.items()
     }
-    stages["raw"] = Stage("pipeline.stages.raw", raw, params.data.on_error, source=source)
-    stages["group"] = Stage("pipeline.stages.group", source=source)
+    later = [each for each in params.stores.values() if each is not raw and not each.runs_network]
+    stages["raw"] = Stage(
+        "pipeline.stages.raw", raw, params.data.on_error, source=source, later=[*later, Anchors()]
+    )
+    stages["group"] = Stage("pipeline.stages.group", Anchors(), source=source)
     stages["split"] = Stage("pipeline.stages.split", params.split)
     return stages | {
         shifts_stage(recipe): Stage(

@@ -31,6 +31,9 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise click.ClickException(str(error)) from error
+        except MemoryError as error:
+            advice = "Set a smaller data.size, or fewer HISTOCAPS_WORKERS; finished work is kept."
+            raise click.ClickException(f"the memory ran out. {advice}") from error
         except BrokenPipeError:
             raise
         except OSError as error:

@@ -7,7 +7,8 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from threading import get_ident
 from typing import Any
 
 from histocaps.pipeline.errors import InputError
@@ -28,11 +29,17 @@ def numeric_fingerprint(*parts: object) -> int:
     return int(fingerprint(*parts), 16) % 10**9
 
 
+def inside(folder: Path, name: str) -> Path:
+    """A path for `name` that stays in `folder`, whatever path the name holds."""
+    parts = PurePosixPath(name.replace(":", "_").lstrip("/")).parts
+    return folder.joinpath(*("__" if part == ".." else part for part in parts))
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which becomes `path` only if the block finishes."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.getpid()}.partial.{path.name}")
+    partial = path.with_name(f".{os.getpid()}-{get_ident()}.partial.{path.name}")
     try:
         yield partial
         partial.replace(path)
@@ -53,15 +60,15 @@ def read_json(path: Path) -> Any:
 
 
 @contextmanager
-def staging_folder(name: str, key: str) -> Iterator[Path]:
+def staging_folder(name: str, key: str | None = None) -> Iterator[Path]:
     """A locked folder for the job `name`, kept if the block fails and removed if it finishes.
 
     `key` stands for the job's inputs, parameters and code: what an interrupted run left is
-    found again under the same key, and deleted under any other.
+    found again under the same key, and deleted under any other. Without a key it is deleted.
     """
     from filelock import FileLock, Timeout
 
-    folder = WORK / name / key
+    folder = WORK / name / (key or "new")
     WORK.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(WORK / f"{name}.lock").acquire(blocking=False)
@@ -69,7 +76,7 @@ def staging_folder(name: str, key: str) -> Iterator[Path]:
         raise InputError(f"another run is working on {name} here. Wait for it to end.") from None
     with held:
         for other in folder.parent.glob("*"):
-            if other != folder:
+            if other != folder or not key:
                 shutil.rmtree(other)
         folder.mkdir(parents=True, exist_ok=True)
         yield folder

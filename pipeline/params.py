@@ -26,6 +26,7 @@ Texts = Annotated[
     list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
 Pattern = Annotated[str, Field(description="none, or a regular expression"), satisfies(_is_pattern)]
+Microns = Annotated[float, Field(ge=0.05, le=100)]
 Level = Annotated[
     int,
     Field(description="a folder level (1 is the top folder, -1 holds the tile)"),
@@ -47,10 +48,19 @@ class Labelling(Settings):
     test_set: Annotated[Text, BeforeValidator(_number_as_text)] | None
     exclude: Texts
     bits: Annotated[int, Field(ge=8, le=16)] | None
+    annotations: bool | None
     on_error: Literal["fail", "skip"]
 
 
-class Data(Labelling):
+class Cutting(Settings):
+    """The scale of the tiles, and how slides are cut into them."""
+
+    mpp: Microns | None
+    slide_mpp: Microns | None
+    tiles_per_slide: int = Field(ge=1, le=10_000_000)
+
+
+class Data(Cutting, Labelling):
     source: Text = Field(description="demo, or the path of a folder or zip, as text")
     size: Annotated[int, Field(ge=16, le=4096)] | None
     fit: Literal["crop", "resize"] | None

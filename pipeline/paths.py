@@ -7,6 +7,9 @@ DATA = Path("data")
 FILES = DATA / "files.csv"
 PIXELS = DATA / "pixels.json"
 READING = DATA / "reading.json"
+SCALE = DATA / "scale.json"
+SLIDES = DATA / "slides"
+SLIDE_INDEX = SLIDES / "index.json"
 STAMPS = DATA / "stamps"
 LABELS = DATA / "labels.csv"
 ORIGIN = DATA / "origin.json"
@@ -26,6 +29,7 @@ MODELS = DATA / "models"
 REPORTS = DATA / "reports"
 REPORT = DATA / "report"
 WORK = DATA / ".work"
+ROWS = WORK / "rows"
 
 
 def store_path(name: str, folder: Path = STORES) -> Path:

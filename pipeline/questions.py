@@ -1,5 +1,6 @@
 """Stops where the data can be read in more than one way, with settings ready to paste."""
 
+import json
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,7 @@ def _hydra(value: object) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_hydra, value))}]"
     if not isinstance(value, str):
-        return "null" if value is None else str(value)
+        return json.dumps(value)
     if re.fullmatch(r"(?!(?:null|true|false|inf|nan)$)[a-z][\w-]*", value, re.ASCII | re.I):
         return value
     return "'" + re.sub(r"(\\*)('|$)", lambda at: 2 * at[1] + "\\'" * len(at[2]), value) + "'"

@@ -5,6 +5,7 @@ code, turns away a Dask worker that has other code, and is recorded in a model.
 """
 
 import ast
+import threading
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from histocaps.pipeline.settings import Settings
 
 PREFIX = "histocaps."
 ROOT = Path(__file__).parent.parent  # Holds pipeline/ and train/, in a checkout and in a wheel.
+
+_parsing = threading.Lock()  # Python 3.11's parser can fail when two threads are in it.
 
 
 def _file(module: str) -> Path | None:
@@ -31,7 +34,9 @@ def _read(module: str) -> tuple[dict[str, str], list[str]]:
     if not module.startswith(PREFIX) or not (file := _file(module)):
         return {}, []
     imported = [module.rpartition(".")[0]]
-    for node in ast.walk(ast.parse(file.read_bytes())):
+    with _parsing:
+        tree = ast.parse(file.read_bytes())
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             imported += [each.name for each in node.names]
         elif isinstance(node, ast.ImportFrom):

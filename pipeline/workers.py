@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from histocaps.pipeline.console import say
@@ -17,6 +18,8 @@ from histocaps.pipeline.errors import InputError
 T = TypeVar("T")
 
 FEW_JOBS = 20  # Fewer are over before another process could help.
+RESERVE = 2**30  # Bytes for the libraries and the lists of tiles.
+PATIENCE = 5  # Seconds without a result, after which a cluster is asked for its workers.
 MOST_ON_WINDOWS = 61  # Python can wait for no more processes there.
 # A fork starts with the libraries and kernels loaded, and shares them. Only on Linux is it safe.
 START = "fork" if sys.platform == "linux" else "spawn"
@@ -24,29 +27,48 @@ START = "fork" if sys.platform == "linux" else "spawn"
 stopping = threading.Event()  # Set when a run fails or is interrupted; long jobs look at it.
 
 
-def worker_count() -> int:
-    """HISTOCAPS_WORKERS, or the cores that affinity and cgroup limits leave this process."""
-    if given := os.environ.get("HISTOCAPS_WORKERS"):
-        if not given.isdecimal() or int(given) < 1:
-            raise InputError(f"HISTOCAPS_WORKERS is {given!r}; allowed: a whole number from 1.")
-        return int(given)
+def _memory() -> int:
+    """The bytes that this process and its children may use."""
+    import psutil
+    from distributed.system import memory_limit
+
+    limits = [memory_limit(), psutil.virtual_memory().available]
+    if sys.platform == "linux":
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return int(min(each for each in limits if each > 0))
+
+
+def worker_count(bytes_each: int = 0) -> int:
+    """HISTOCAPS_WORKERS, or else the cores; but no more workers than the memory has room for."""
     from dask.system import cpu_count
 
-    return int(cpu_count())
+    given = os.environ.get("HISTOCAPS_WORKERS") or str(cpu_count())
+    if not given.isdecimal() or (count := int(given)) < 1:
+        raise InputError(f"HISTOCAPS_WORKERS is {given!r}; allowed: a whole number from 1.")
+    if (
+        count * bytes_each > RESERVE
+        and (room := max(1, (_memory() - RESERVE) // bytes_each)) < count
+    ):
+        say(f"Using {room} of {count} workers: each needs {bytes_each >> 20} MB for these tiles.")
+        return room
+    return count
 
 
 def run_jobs(
-    jobs: Sequence[Callable[[], T]], finished: Callable[[T], None], in_this_process: bool = False
+    jobs: Sequence[Callable[[], T]],
+    finished: Callable[[T], None],
+    in_this_process: bool = False,
+    bytes_each: int = 0,
 ) -> None:
     """Run every job, and call `finished` here with each result as it arrives."""
     if (address := os.environ.get("HISTOCAPS_SCHEDULER")) and not in_this_process:
         _on_cluster(address, jobs, finished)
     else:
-        _locally(jobs, finished, in_this_process)
+        _locally(jobs, finished, worker_count(bytes_each), in_this_process)
 
 
 def _locally(
-    jobs: Sequence[Callable[[], T]], finished: Callable[[T], None], in_threads: bool
+    jobs: Sequence[Callable[[], T]], finished: Callable[[T], None], count: int, in_threads: bool
 ) -> None:
     """Dask's local schedulers, which open no port. On small tiles, threads wait for the GIL."""
     from dask.callbacks import Callback
@@ -57,7 +79,7 @@ def _locally(
         del graph[key]
         finished(result)
 
-    count = min(worker_count(), max(len(jobs), 1))
+    count = min(count, max(len(jobs), 1))
     stopping.clear()
     with Callback(posttask=record):
         if count > 1 and len(jobs) >= FEW_JOBS and not in_threads:
@@ -106,10 +128,21 @@ def _in_processes(graph: Any, count: int) -> None:
         )
 
 
+def _next_done(done: SimpleQueue[Any], client: Any) -> Any:
+    had_workers = True
+    while True:
+        with suppress(Empty):
+            return done.get(timeout=PATIENCE)
+        has_workers = bool(client.nthreads())
+        if had_workers and not has_workers:
+            say("The cluster has no workers. Start one, or press Ctrl-C: finished work is kept.")
+        had_workers = has_workers
+
+
 def _on_cluster(
     address: str, jobs: Sequence[Callable[[], T]], finished: Callable[[T], None]
 ) -> None:
-    from distributed import Client, KilledWorker, as_completed
+    from distributed import Client, KilledWorker
 
     try:
         client = Client(address, set_as_default=False)
@@ -118,8 +151,11 @@ def _on_cluster(
     with client:
         say(f"Using {address}, with {sum(client.nthreads().values())} worker threads so far.")
         try:
+            done: SimpleQueue[Any] = SimpleQueue()
             futures = [client.submit(job, pure=False) for job in jobs]
-            for future in as_completed(futures, loop=client.loop):
-                finished(future.result())
+            for future in futures:
+                future.add_done_callback(done.put)
+            for _ in futures:
+                finished(_next_done(done, client).result())
         except KilledWorker as error:
             raise InputError("one job killed several workers. Give them more memory.") from error

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import re
 import shlex
@@ -10,7 +11,7 @@ import subprocess
 import sys
 import time
 import zipfile
-from contextlib import chdir
+from contextlib import ExitStack, chdir, contextmanager
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -231,6 +232,25 @@ def wait_for(condition, process):
         assert process.poll() is None, process.communicate()[0]
         assert time.monotonic() < deadline
         time.sleep(0.003)
+
+
+@contextmanager
+def cluster(folder):
+    """A Dask scheduler on loopback: its address, and a function that starts a worker."""
+    file = folder / "scheduler.json"
+    with ExitStack() as stack:
+
+        def serve(*arguments):
+            local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+            process = spawn(folder, "dask", *arguments, *local, "--scheduler-file", file)
+            stack.enter_context(process)
+            stack.callback(process.kill)
+            return process
+
+        scheduler = serve("scheduler", "--port", "0")
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"), scheduler)
+        address = json.loads(file.read_text())["address"]
+        yield address, lambda threads: serve("worker", "--no-nanny", "--nthreads", threads)
 
 
 def rows(path):

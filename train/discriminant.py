@@ -36,7 +36,7 @@ class Linear(NamedTuple):
         """A class that was not learned comes last."""
         found = features[:, : len(self.kernel)] @ self.kernel + self.bias
         least = found[:, self.is_learned].min(axis=1, keepdims=True)
-        return np.where(self.is_learned, found, least - 1)
+        return np.asarray(np.where(self.is_learned, found, least - 1))
 
 
 class Moments(NamedTuple):

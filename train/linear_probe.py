@@ -92,11 +92,12 @@ def fit_probe(recipe: "Probe", examples: Examples) -> Fitted:
     source = Source(
         encoder=encoder, name=store["parameters"]["weights"], precision=store["run"]["precision"]
     )
-    how = f" The choice was made by grouped {count}-fold cross-validation in the training rows."
     chosen = (
-        f"Its head is a linear discriminant with shrinkage {setting.shrinkage:g}, on these features "
-        f"of {source['name']}: {', '.join(part.name for part in used)}."
-    ) + how * (was_scored and len(settings) > 1)
+        f"Its head is a linear discriminant with shrinkage {setting.shrinkage:g}, on these "
+        f"features of {source['name']}: {', '.join(part.name for part in used)}."
+    )
+    if was_scored and len(settings) > 1:
+        chosen += f" That was chosen by grouped {count}-fold cross-validation in the training rows."
     weights = {f"head/{key}": each for key, each in head._asdict().items()}
     model = LinearProbe(recipe.model_copy(update={"shrinkage": setting.shrinkage}), source, weights)
     record = Record(

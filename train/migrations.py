@@ -24,6 +24,12 @@ def _from_format_2(card: dict[str, Any]) -> dict[str, Any]:
         "made_by": None,
         "patients": None,
         "pixels": {"fit": "resize", "bits": None},
+        "scale": {
+            "mpp": None,
+            "tile_um": None,
+            "native_size": card["working_size"],
+            "colour_profile": "ignored",
+        },
         "run": {"hardware": card["device"]},
         "files": {"weights.npz": card["weights"]},
     }

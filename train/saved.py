@@ -31,6 +31,7 @@ class Card(Record):
     recipe: dict[str, Any]
     working_size: list[int]
     pixels: dict[str, Any]  # How files became tiles: `fit` and `bits`.
+    scale: dict[str, Any]  # The tiles' physical size, as in `data/scale.json`.
     preprocessing: dict[str, dict[str, Any]]  # Each store's parameters.
     temperature: float | None  # None: there were no validation tiles to calibrate on.
     familiarity: Familiarity

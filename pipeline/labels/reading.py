@@ -5,17 +5,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from histocaps.pipeline.errors import InputError, listing
 from histocaps.pipeline.labels.layout import Layout, name_at
-from histocaps.pipeline.labels.names import find_by_pattern, find_in_names, subsets_in_names
+from histocaps.pipeline.labels.names import (
+    MANY_TILES,
+    find_by_pattern,
+    find_in_names,
+    subsets_in_names,
+)
 from histocaps.pipeline.labels.table import Table, read_labels
-from histocaps.pipeline.labels.words import Grouping, folders_of, same_identifier, subset_of
+from histocaps.pipeline.labels.words import (
+    Grouping,
+    folders_of,
+    same_identifier,
+    stem_of,
+    subset_of,
+)
 from histocaps.pipeline.params import Labelling
 from histocaps.pipeline.questions import Question
 from histocaps.pipeline.split.groups import join
 
+ANNOTATED = "annotated"
 FOLDERS_OFF = {"data.group_level": "none"}
 MOST_SLIDES_PER_PATIENT = 4  # On average. A wider part of a name is a year or a site.
 
@@ -66,6 +78,21 @@ def _from_names(classes: dict[str, str], known: list[Grouping]) -> list[Grouping
     return [found] if is_wider or not classes.keys().isdisjoint(groups) else []
 
 
+def _from_slide_names(classes: dict[str, str], known: list[Grouping]) -> list[Grouping]:
+    """The patients that the names would show if each slide were cut into numbered files."""
+    cut = {
+        f"{slide.rpartition('.')[0]}_tile{number}.png": slide
+        for slide in classes
+        for number in range(MANY_TILES)
+    }
+    groups = dict(zip(classes, join_groups(list(classes), known), strict=True))
+    so_far = Grouping("", {tile: groups[slide] for tile, slide in cut.items()}, {})
+    return [
+        each._replace(names={cut[tile]: name for tile, name in each.names.items()})
+        for each in _from_names({tile: classes[slide] for tile, slide in cut.items()}, [so_far])
+    ]
+
+
 def _unlabelled_folders(tiles: list[str], classes: Mapping[str, str]) -> dict[str, str]:
     """A test folder with no labels at all, as competitions publish it."""
     labelled = {
@@ -112,15 +139,19 @@ def label_tiles(
     settings: Labelling,
     pattern: str | None,
     path: Path | None,
+    kind: Literal["tiles", "slides", "annotated"] = "tiles",
 ) -> Reading:
     """Label `tiles` by the table at `path`, or else by their folders.
 
-    The table may also name the `left_out` files. `pattern` is `split.group_pattern`.
+    The table may also name the `left_out` files. `pattern` is `split.group_pattern`. With another
+    `kind`, the files are slides. Annotated ones all get the label `ANNOTATED`.
     """
-    table = read_labels(path, tiles, left_out, settings) if path else Table({}, {}, [], [], [])
+    is_annotated, table = kind == "annotated", Table({}, {}, [], [], [])
+    if path:
+        table = read_labels(path, tiles, left_out, settings, has_labels=not is_annotated)
     test_folder = "none" if table.subsets else settings.test_set
-    classes, class_level = table.classes, None
-    if not path:
+    classes, class_level = dict.fromkeys(tiles, ANNOTATED) if is_annotated else table.classes, None
+    if not path and not is_annotated:
         layout = Layout(map(folders_of, tiles), test_folder)
         by_folder, class_level = layout.classes(settings.label_level)
         classes = {tile: label for tile in tiles if (label := by_folder[folders_of(tile)])}
@@ -128,7 +159,7 @@ def label_tiles(
         advice = "Put each class in a folder, or give a table in data.labels."
         raise InputError(f"no tile has a label. {advice}{listing(table.problems or tiles, 5)}")
     unlabelled = _unlabelled_folders(tiles, classes)
-    if path:
+    if path or is_annotated:
         layout = Layout(map(folders_of, classes), test_folder)
 
     groupings = [
@@ -136,8 +167,10 @@ def label_tiles(
         *filter(None, [_folder_patients(layout, classes, class_level, settings)]),
     ]
     given = list(groupings) if isinstance(settings.group_level, int) else table.groupings
+    if kind != "tiles":
+        groupings.append(Grouping("the slides", {each: stem_of(each) for each in classes}, {}))
     if pattern is None:
-        groupings += _from_names(classes, groupings)
+        groupings += (_from_names if kind == "tiles" else _from_slide_names)(classes, groupings)
     elif pattern != "none":
         groupings.append(find_by_pattern(list(classes), pattern))
     groups = dict(zip(classes, join_groups(list(classes), groupings), strict=True))
@@ -177,11 +210,11 @@ def label_tiles(
         )
     if not labels:
         raise InputError(f"no tile has both a label and a group.{listing(problems, 5)}")
-    _check_spelling({each.label for each in labels})
+    check_spelling({each.label for each in labels})
     return Reading(labels, groupings, unlabelled, problems, table.unused)
 
 
-def _check_spelling(classes: set[str]) -> None:
+def check_spelling(classes: set[str]) -> None:
     seen: dict[str, str] = {}
     for name in sorted(classes):
         if not name.isprintable() and len(name.splitlines()) > 1:

@@ -26,7 +26,7 @@ class Table:
     unused: list[str]
 
 
-def _is_header(cells: list[str], settings: Labelling) -> bool:
+def _is_header(cells: list[str], settings: Labelling, has_labels: bool) -> bool:
     def has(named: str | None, is_usual: Callable[[str], object]) -> bool:
         plain = list(map(roles.plain, cells))
         return roles.plain(named) in plain if named else any(map(is_usual, cells))
@@ -34,7 +34,10 @@ def _is_header(cells: list[str], settings: Labelling) -> bool:
     return has(
         settings.tile_column,
         lambda each: roles.TILE.fullmatch(roles.plain(each)) or roles.names_groups(each),
-    ) and has(settings.label_column, lambda each: roles.LABEL_WORDS & set(words(each)))
+    ) and (
+        not has_labels
+        or has(settings.label_column, lambda each: roles.LABEL_WORDS & set(words(each)))
+    )
 
 
 def _choose_key(columns: roles.Columns, finder: TileFinder, named: str | None) -> tuple[str, bool]:
@@ -110,7 +113,9 @@ def _match_rows(
     return matched, missing
 
 
-def _read(path: Path, tiles: list[str], left_out: list[str], settings: Labelling) -> Table:
+def _read(
+    path: Path, tiles: list[str], left_out: list[str], settings: Labelling, has_labels: bool
+) -> Table:
     finder = TileFinder(tiles)
 
     def is_known(cell: str) -> bool:
@@ -118,7 +123,7 @@ def _read(path: Path, tiles: list[str], left_out: list[str], settings: Labelling
             finder.find(cell) or tiles_by_slide(tiles[:: max(1, len(tiles) // 5000)], [cell])
         )
 
-    sheet = read_sheet(path, lambda cells: _is_header(cells, settings), is_known)
+    sheet = read_sheet(path, lambda cells: _is_header(cells, settings, has_labels), is_known)
     ignored = [
         roles.find(sheet.columns, "ignore_columns", each) for each in settings.ignore_columns
     ]
@@ -148,7 +153,7 @@ def _read(path: Path, tiles: list[str], left_out: list[str], settings: Labelling
     }
     if (by_slide and are_identifiers(set(cells))) or roles.names_groups(key) or key == group:
         groups[key] = cells
-    labels, used = roles.choose_labels(free, label)
+    labels, used = roles.choose_labels(free, label) if has_labels else ([""] * len(cells), [])
     unused = {heading: values for heading, values in free.items() if heading not in used}
     identifiers = [list(map(same_identifier, each)) for each in groups.values()]
     roles.check_unused(unused, labels, identifiers, settings)
@@ -178,12 +183,14 @@ def _read(path: Path, tiles: list[str], left_out: list[str], settings: Labelling
     )
 
 
-def read_labels(path: Path, tiles: list[str], left_out: list[str], settings: Labelling) -> Table:
+def read_labels(
+    path: Path, tiles: list[str], left_out: list[str], settings: Labelling, has_labels: bool
+) -> Table:
     """Rows about the `left_out` files are passed over."""
     if not path.is_file():
         raise InputError(f"the label table {path} does not exist.")
     try:
-        return _read(path, tiles, left_out, settings)
+        return _read(path, tiles, left_out, settings, has_labels)
     except Question as question:
         raise Question(f"{path}: {question.evidence}", question.answers) from None
     except InputError as error:

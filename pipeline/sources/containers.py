@@ -14,7 +14,8 @@ from typing import NamedTuple
 from histocaps.pipeline.errors import InputError, listing, printable
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
-SLIDE_SUFFIXES = (".svs", ".ndpi", ".scn", ".mrxs", ".bif", ".vms", ".czi", ".isyntax")
+SLIDE_SUFFIXES: tuple[str, ...] = (".svs", ".ndpi", ".scn", ".mrxs", ".bif", ".vms", ".vmu")
+SLIDE_SUFFIXES += (".svslide", ".dcm", ".czi", ".isyntax")
 CLUTTER = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 MAX_FILE_BYTES = 256 * 2**20
 MAX_PIXELS = 25_000_000
@@ -41,13 +42,13 @@ class TooLargeError(TileError):
     """A file is past a stated limit."""
 
     @classmethod
-    def of_pixels(cls, size: str = "") -> "TooLargeError":
-        return cls(f"{size}over the limit of {MAX_PIXELS // 10**6} million pixels")
+    def of_pixels(cls, most: int, size: str = "") -> "TooLargeError":
+        return cls(f"{size}over the limit of {most // 10**6} million pixels")
 
 
-def check_pixels(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise TooLargeError.of_pixels(f"{width} x {height} px, ")
+def check_pixels(width: int, height: int, most: int) -> None:
+    if width * height > most:
+        raise TooLargeError.of_pixels(most, f"{width} x {height} px, ")
 
 
 def _refuse_packed(names: list[str]) -> None:
@@ -184,7 +185,7 @@ def list_tiles(source: Source) -> tuple[list[Entry], list[str]]:
             raise InputError(
                 f"{source.path} holds only zips. Name one, or unpack them:{listing(zips)}"
             )
-        raise InputError(f"{source.path} holds no JPEG, PNG, TIFF, BMP or WebP file.")
+        raise InputError(f"{source.path} holds no JPEG, PNG, TIFF, BMP or WebP file, and no slide.")
     odd = [name for name, *_ in tiles if not name.isprintable() and not _is_text(name)]
     if odd:
         raise InputError(
@@ -199,7 +200,7 @@ def _is_text(name: str) -> bool:
 
 def read(source: Source, name: str) -> bytes:
     if name.lower().endswith(SLIDE_SUFFIXES):
-        raise TooLargeError("a whole-slide format")
+        raise TooLargeError("a whole slide, among tiles or in a zip")
     try:
         return source.read(name)
     except OSError as error:

@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageErro
 
 from histocaps.pipeline.sources.containers import (
     MAX_FILE_BYTES,
+    MAX_PIXELS,
     TileError,
     TooLargeError,
     check_pixels,
@@ -39,22 +40,22 @@ class Facts(NamedTuple):
 
 
 @contextmanager
-def _opened(content: bytes) -> Iterator[Image.Image | Samples]:
+def _opened(content: bytes, most_pixels: int = MAX_PIXELS) -> Iterator[Image.Image | Samples]:
     """Pillow's image, not yet decoded; or the samples of a file that Pillow would misread."""
     if not content:
         raise TileError("empty file")
     try:
         if content.startswith(TIFF_MARKS):
-            yield read_tiff(content)
+            yield read_tiff(content, most_pixels)
             return
         image = Image.open(io.BytesIO(content), formats=FORMATS)
-        check_pixels(*image.size)
+        check_pixels(*image.size, most_pixels)
         if image.format == "PNG" and content[24] == 16:  # Pillow drops the low bytes of colours.
             yield read_png(content, _orientation(image))
         else:
             yield image
     except Image.DecompressionBombError as error:
-        raise TooLargeError.of_pixels() from error
+        raise TooLargeError.of_pixels(most_pixels) from error
     except UnidentifiedImageError as error:
         raise TileError("not an 8- or 16-bit grey, RGB or CMYK image in a known format") from error
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
@@ -115,6 +116,8 @@ def to_rgb(image: Image.Image | Samples, bits: int | None = 16) -> NDArray[np.ui
     return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def decode(content: bytes, bits: int | None = 16) -> NDArray[np.uint8]:
-    with _opened(content) as image:
+def decode(
+    content: bytes, bits: int | None = 16, most_pixels: int = MAX_PIXELS
+) -> NDArray[np.uint8]:
+    with _opened(content, most_pixels) as image:
         return to_rgb(image, bits)

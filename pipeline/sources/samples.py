@@ -54,10 +54,10 @@ def read_png(content: bytes, orientation: int) -> Samples:
     return Samples(values, MODES[values.shape[2]], 16, orientation)
 
 
-def _first_image(series: Any) -> NDArray[Any]:
+def _first_image(series: Any, most_pixels: int) -> NDArray[Any]:
     """(y, x, channel) of the first depth or time point, wherever the channels lie."""
     sizes = dict(zip(series.axes, series.shape, strict=True))
-    check_pixels(sizes["X"], sizes["Y"])
+    check_pixels(sizes["X"], sizes["Y"], most_pixels)
     if series.dtype.kind not in "ub" or series.dtype.itemsize > 2:
         raise TileError(NO_RANGE)
     found = [axis for axis in CHANNEL_AXES if sizes.get(axis, 1) > 1]
@@ -71,7 +71,7 @@ def _first_image(series: Any) -> NDArray[Any]:
     inks = series.keyframe.photometric.name == "SEPARATED"
     if count - alpha not in ((4,) if inks else (1, 3)) or count != sizes.get(channels, 1):
         raise TileError(f"{count} channels, where grey has one and RGB three")
-    check_pixels(sizes["X"], series.size // sizes["X"] // count)  # The whole stack is read.
+    check_pixels(sizes["X"], series.size // sizes["X"] // count, most_pixels)  # All is read.
     kept = [axis for axis in series.axes if axis in ("Y", "X", channels)]
     values = series.asarray(maxworkers=1)[
         tuple(slice(None) if each in kept else 0 for each in series.axes)
@@ -81,8 +81,8 @@ def _first_image(series: Any) -> NDArray[Any]:
     )
 
 
-def _samples(series: Any) -> Samples:
-    page, values = series.keyframe, _first_image(series)
+def _samples(series: Any, most_pixels: int) -> Samples:
+    page, values = series.keyframe, _first_image(series, most_pixels)
     kind, depth = page.photometric.name, page.bitspersample
     if kind not in ("MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "SEPARATED", "YCBCR"):
         raise TileError(f"its colours are {kind}, and not grey, RGB or CMYK")
@@ -102,12 +102,12 @@ def _samples(series: Any) -> Samples:
     return Samples(values, mode, depth, int(page.tags.valueof("Orientation", 1)))
 
 
-def read_tiff(content: bytes) -> Samples:
+def read_tiff(content: bytes, most_pixels: int) -> Samples:
     from tifffile import TiffFile
 
     try:
         with TiffFile(io.BytesIO(content)) as file:
-            return _samples(file.series[0])
+            return _samples(file.series[0], most_pixels)
     except (TileError, MemoryError):
         raise
     except Exception as error:  # A damaged file can trip tifffile or a codec in any way.

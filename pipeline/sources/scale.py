@@ -26,11 +26,24 @@ class PixelRules(TypedDict):
     bits: int | None  # Those that 16-bit files use. None: there were no such files.
 
 
+class Scale(TypedDict):
+    """The tiles' physical size, by which a model cuts slides. Pairs are (height, width)."""
+
+    mpp: float | None  # Microns per pixel at the working size. None: not known.
+    tile_um: list[float] | None
+    native_size: list[int]  # In pixels, before any resizing.
+    colour_profile: str  # What was done with the files' own.
+
+
 def _lower_quartile(sizes: list[Size]) -> Size:
     """Few tiles are then enlarged, and a few odd ones have no say."""
     return sorted(sizes, key=lambda size: (math.prod(size), size))[
         len(sizes) // 4 + (len(sizes) == 3)
     ]
+
+
+def usual_size(files: Mapping[str, list[File]]) -> Size:
+    return _lower_quartile([(file.height, file.width) for each in files.values() for file in each])
 
 
 def size_tells_class(sizes: Mapping[str, list[Size]]) -> bool:
@@ -54,7 +67,7 @@ def size_tells_class(sizes: Mapping[str, list[Size]]) -> bool:
 def working_size(files: Mapping[str, list[File]], data: Data) -> Size:
     """`files` are the readable ones, by class."""
     sizes = {label: [(each.height, each.width) for each in found] for label, found in files.items()}
-    size = _lower_quartile([size for each in sizes.values() for size in each])
+    size = usual_size(files)
     if size_tells_class(sizes):
         typical = {label: _lower_quartile(each) for label, each in sizes.items()}
         size = min(typical.values(), key=lambda size: (math.prod(size), size))

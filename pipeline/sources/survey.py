@@ -62,7 +62,8 @@ def _read_headers(source: Source, names: list[str], skip: bool) -> dict[str, Fil
                 if isinstance(error, TooLargeError) and not skip:
                     raise InputError(
                         f"this file is too large to be a tile:{listing([f'{name}: {error}'])}\n"
-                        "Cut it into tiles first, or set data.on_error=skip to leave it out."
+                        "Slides need a folder of their own, unpacked. Cut a plain image into tiles "
+                        "first. data.on_error=skip leaves such files out."
                     ) from error
                 files[name] = File(name, "", 0, 0, "picture", 0, str(error))
             bar.update()

@@ -4,24 +4,32 @@ This runs on every `dvc repro`, so it imports nothing heavy. Its outputs hold no
 or time: while they stay the same, no other stage runs.
 """
 
-from collections import Counter, defaultdict
+from __future__ import annotations
+
+from collections import Counter
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 from histocaps.pipeline import paths
 from histocaps.pipeline.console import say
 from histocaps.pipeline.errors import InputError, listing
-from histocaps.pipeline.files import fingerprint, write_json
+from histocaps.pipeline.files import fingerprint, replacing, write_json
 from histocaps.pipeline.labels.account import as_text, give_account
-from histocaps.pipeline.labels.reading import Label, Reading, join_groups, label_tiles
+from histocaps.pipeline.labels.reading import Label, Reading, join_groups
 from histocaps.pipeline.labels.words import Grouping
 from histocaps.pipeline.params import Data, Naming
 from histocaps.pipeline.questions import Answer, Question
-from histocaps.pipeline.sources.inventory import take_inventory
+from histocaps.pipeline.sources.contents import Contents, read_contents, readable_by_class
 from histocaps.pipeline.sources.locate import DEMO, locate
-from histocaps.pipeline.sources.scale import pixel_rules, working_size
+from histocaps.pipeline.sources.scale import Scale, Size, pixel_rules, usual_size, working_size
 from histocaps.pipeline.sources.survey import File
 from histocaps.pipeline.split.groups import scarce_classes
 from histocaps.pipeline.tables import read_rows, write_table
+
+if TYPE_CHECKING:
+    from histocaps.pipeline.slides.source import SlideSource
+
+SLIDE_TILE = 256
 
 
 def _check_groups(reading: Reading) -> None:
@@ -34,20 +42,22 @@ def _check_groups(reading: Reading) -> None:
     if not (few := scarce_classes([each.group or each.tile for each in reading.labels], labels, 2)):
         return
     answers: list[Answer] = []
-    for count in range(1, len(reading.groupings) + 1):
-        for dropped in combinations(reading.groupings, count):
+    doubtful = [each for each in reading.groupings if each.off]
+    for count in range(1, len(doubtful) + 1):
+        for dropped in combinations(doubtful, count):
             if len(scarce([each for each in reading.groupings if each not in dropped])) < len(few):
                 settings = {key: value for each in dropped for key, value in each.off.items()}
                 sources = " and ".join(each.source for each in dropped)
                 answers.append((settings, f"no patients or slides are taken from {sources}"))
         if answers:
-            account = as_text(give_account(reading, {}, []))
-            raise Question(
-                "these classes lie in one patient or slide, so they cannot be both trained on and "
-                f"tested on new ones:{listing(few)}\n{account}\n"
-                "Add slides, or drop such a class with data.exclude, unless this reading is wrong.",
-                answers,
-            )
+            break
+    if answers or len(doubtful) < len(reading.groupings):
+        evidence = (
+            "these classes lie in one patient or slide, so they cannot be both trained on and "
+            f"tested on new ones:{listing(few)}\n{as_text(give_account(reading, {}, []))}\n"
+            "Add slides, or drop such a class with data.exclude, unless this reading is wrong."
+        )
+        raise Question(evidence, answers) if answers else InputError(evidence)
 
 
 def _kept_subsets(path: str | None, tiles: list[str]) -> list[str]:
@@ -64,33 +74,37 @@ def _kept_subsets(path: str | None, tiles: list[str]) -> list[str]:
     return [kept.get(tile, "") for tile in tiles]
 
 
-def readable_by_class(files: list[File], labels: list[Label]) -> dict[str, list[File]]:
-    classes, found = {each.tile: each.label for each in labels}, defaultdict(list)
-    for file in files:
-        if file.tile in classes and not file.problem:
-            found[classes[file.tile]].append(file)
-    if not found:
-        reasons = (f"{file.tile}: {file.problem}" for file in files if file.problem)
-        raise InputError(f"no labelled file can be read:{listing(reasons)}")
-    return found
+def _write_slides(slides: SlideSource | None) -> None:
+    pictures = slides.pictures if slides else {}
+    for path in paths.SLIDES.glob("*.jpg"):
+        if path.name not in pictures:
+            path.unlink()
+    for name, content in pictures.items():
+        if not (paths.SLIDES / name).exists():  # Its name is its checksum.
+            with replacing(paths.SLIDES / name) as partial:
+                partial.write_bytes(content)
+    write_json(paths.SLIDE_INDEX, slides.slides if slides else {})
+
+
+def _scale(found: Contents, readable: dict[str, list[File]], data: Data, size: Size) -> Scale:
+    """Tiles of one scale keep their field of view when they are resized, but not when cropped."""
+    native = size if data.fit == "crop" else usual_size(readable)
+    mpp = found.slides.mpp if found.slides else data.mpp
+    return Scale(
+        mpp=mpp and mpp * native[1] / size[1],
+        tile_um=[mpp * each for each in native] if mpp else None,
+        native_size=list(native),
+        colour_profile="ignored",
+    )
 
 
 def run(data: Data, naming: Naming, keep: str | None, by_group: bool) -> None:
     source = locate(data.source)
-    memory = paths.resolve(paths.WORK / f"scan-{fingerprint(str(source.path), File._fields)}.json")
-    files, left_out, others = take_inventory(
-        source,
-        data.exclude,
-        has_table=bool(data.labels),
-        skip=data.on_error == "skip",
-        memory=memory,
-    )
-    table = paths.resolve(data.labels) if data.labels else None
-    reading = label_tiles(
-        [file.tile for file in files], list(left_out), data, naming.group_pattern, table
-    )
-    labels, left_out = reading.labels, left_out | reading.unlabelled
-    files = [file for file in files if file.tile not in left_out]
+    memory = paths.resolve(paths.WORK / f"scan-{fingerprint(str(source.path), File._fields)}")
+    side = data.size or SLIDE_TILE
+    found = read_contents(source, data, data, naming.group_pattern, (side, side), memory)
+    files, reading, left_out, _, slides = found
+    labels = reading.labels
     classes = Counter(each.label for each in labels)
     if len(classes) < 2:
         raise InputError(
@@ -113,7 +127,7 @@ def run(data: Data, naming: Naming, keep: str | None, by_group: bool) -> None:
     ):
         how = "cropped, or enlarged if smaller" if rules["fit"] == "crop" else "resampled"
         account.append((f"{odd} tiles have another size, and are {how}.", []))
-    account += give_account(reading, left_out, others)
+    account += found.account()
     say(as_text(account))
 
     rows = ((file.tile, file.checksum, file.problem) for file in files)
@@ -124,6 +138,8 @@ def run(data: Data, naming: Naming, keep: str | None, by_group: bool) -> None:
         ((*each, old) for each, old in zip(labels, kept, strict=True)),
     )
     write_json(paths.PIXELS, {"size": [height, width], **rules}, indent=None)
+    write_json(paths.SCALE, _scale(found, readable, data, (height, width)))
+    _write_slides(slides)
     sources = [each.source for each in reading.groupings]
     write_json(paths.ORIGIN, {"synthetic": data.source == DEMO, "patients": sources})
     write_json(paths.READING, {"account": account, "left_out": dict(sorted(left_out.items()))})

@@ -6,12 +6,13 @@ from functools import lru_cache, partial
 from histocaps.pipeline import paths
 from histocaps.pipeline.files import fingerprint, read_json, write_json
 from histocaps.pipeline.sources.tiles import Tile, accepted_tiles
+from histocaps.pipeline.stamps import stamp
 from histocaps.pipeline.stores.builder import build
 from histocaps.pipeline.stores.recipe import StoreRecipe
 from histocaps.pipeline.tables import read_rows
 from histocaps.pipeline.transforms.arrays import Bytes
 from histocaps.pipeline.transforms.resize import resample
-from histocaps.pipeline.transforms.shifts import SHIFTS
+from histocaps.pipeline.transforms.shifts import SHIFTS, change_chroma
 
 MOST_TILES, FEW_TILES = 1000, 250
 SEED = 0
@@ -28,8 +29,13 @@ def _read_shifted(tile: Tile, size: tuple[int, int], shift: str) -> Bytes:
 
 def shifted_tiles(tiles: list[Tile], size: tuple[int, int]) -> list[Tile]:
     """Each tile under each shift in turn, at the working size, named SHIFT/TILE."""
+    code = fingerprint(stamp(change_chroma.__module__))  # It is part of a shifted tile's content.
     return [
-        Tile(f"{shift}/{tile.name}", partial(_read_shifted, tile, size, shift), tile.key)
+        Tile(
+            f"{shift}/{tile.name}",
+            partial(_read_shifted, tile, size, shift),
+            fingerprint(tile.key, shift, code),
+        )
         for tile in tiles
         for shift in SHIFTS
     ]

@@ -11,7 +11,7 @@ from histocaps.pipeline import paths
 from histocaps.pipeline.errors import InputError
 from histocaps.pipeline.files import replacing
 from histocaps.pipeline.stores.format import address
-from histocaps.pipeline.stores.recipe import StoreRecipe, declaration
+from histocaps.pipeline.stores.recipe import StoreRecipe, declaration, joined
 from histocaps.pipeline.transforms.arrays import Bytes
 from histocaps.pipeline.transforms.resize import resample
 
@@ -36,7 +36,7 @@ def draw_tile() -> Bytes:
 
 def check_tensors(recipe: StoreRecipe, tile: Bytes) -> Tensors:
     """A batch of one, by the same steps as any other tile."""
-    return recipe.rows([resample(tile, WORKING_SIZE)])
+    return recipe.finish(joined([recipe.row(resample(tile, WORKING_SIZE))], np.stack))
 
 
 def agrees(found: NDArray[Any], expected: NDArray[Any]) -> bool:

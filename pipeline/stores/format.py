@@ -54,10 +54,8 @@ def create(
     examples: Mapping[str, NDArray[Any]],
     dimensions: Sequence[str],
 ) -> None:
-    """Lay out a store with an array for each example batch, keeping any shards there."""
-    for stale in (path / "zarr.json", *path.glob("*/zarr.json")):
-        stale.unlink(missing_ok=True)
-    group = zarr.open_group(path, mode="a")
+    """Lay out a store with an array for each example batch."""
+    group = zarr.create_group(path)
     for array, example in examples.items():
         size = array.removeprefix("image")  # Xarray allows one length for each dimension's name.
         group.create_array(
@@ -95,22 +93,18 @@ def write_shard(path: Path, shard: int, blocks: Mapping[str, NDArray[Any]]) -> d
         image = zarr.open_array(path / array, mode="r+").with_config({"write_empty_chunks": True})
         assert image.shards
         start, file = shard * image.shards[0], _shard_file(array, shard, rows.ndim)
-        (path / file).unlink(missing_ok=True)  # Zarr would merge into a torn one.
         image[start : start + len(rows)] = rows
         checksums[file] = checksum((path / file).read_bytes())
     return checksums
 
 
 def seal(path: Path, attributes: Mapping[str, Any], shards: Sequence[Mapping[str, str]]) -> None:
-    """Record the attributes and each file's checksum, and drop what a killed writer left."""
+    """Record the attributes and each file's checksum."""
     by_array = zip(*(each.items() for each in shards), strict=True)
     checksums = {file: value for files in by_array for file, value in files}
     arrays = [file.partition("/")[0] for file in shards[0]]
     for name in (*(f"{array}/zarr.json" for array in arrays), "tile/zarr.json", "tile/c.0"):
         checksums[name] = checksum((path / name).read_bytes())
-    for file in path.rglob("*"):
-        if file.is_file() and file.relative_to(path).as_posix() not in (*checksums, "zarr.json"):
-            file.unlink()
     zarr.open_group(path, mode="r+").attrs.update(
         {"format_version": FORMAT_VERSION, **attributes, "checksums": checksums}
     )

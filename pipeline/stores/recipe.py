@@ -5,10 +5,9 @@ The scan imports every declaration, so one imports its heavy libraries inside it
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from histocaps.pipeline.errors import InputError
@@ -52,6 +51,7 @@ class StoreRecipe(Settings):
     section: ClassVar[str | None] = None  # A model's section, if that holds the keys.
     # A network stays in this process, and is too slow to run again when only the split changes.
     runs_network: ClassVar[bool] = False
+    bytes_per_pixel: ClassVar[int] = 32  # The memory that a worker needs for a tile, at most.
 
     @classmethod
     def stage(cls) -> str:
@@ -85,15 +85,6 @@ class StoreRecipe(Settings):
     def finish(self, batch: Tensors) -> Tensors:
         """The part of the transform that is quicker on a batch of rows."""
         return batch
-
-    def rows(self, tiles: Iterable[Pixels]) -> Tensors:
-        """The rows of any number of tiles."""
-        import numpy as np
-
-        rows, done = map(self.row, tiles), []
-        while batch := list(islice(rows, self.batch_size)):
-            done.append(self.finish(joined(batch, np.stack)))
-        return joined(done, np.concatenate)
 
     def preview(self, store: str, row: NDArray[Any]) -> dict[str, Pixels]:
         """A row as pictures by caption: RGB as it is, or each channel stretched to grey."""

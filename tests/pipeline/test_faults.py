@@ -1,16 +1,15 @@
 """Real processes, real signals and a real cluster on loopback."""
 
-import json
 import resource
 import shutil
 import signal
 import sys
-from contextlib import ExitStack
 
 import pytest
 
 from tests.support import (
     TINY,
+    cluster,
     contents,
     encoded,
     noise,
@@ -26,6 +25,7 @@ from tests.support import (
 pytestmark = pytest.mark.slow
 
 ENHANCE = (sys.executable, "-m", "histocaps", "pipeline", "enhance")
+BATCHES = "data/.work/rows/enhance/*/[0-9a-f]*.npy"
 ONE = {"HISTOCAPS_WORKERS": "1"}
 
 
@@ -46,12 +46,13 @@ def unbroken(tmp_path_factory):
 def work(unbroken, tmp_path):
     folder = shutil.copytree(unbroken, tmp_path / "work")
     shutil.rmtree(folder / "data/stores/enhanced.zarr")
+    shutil.rmtree(folder / "data/.work/rows")
     return folder
 
 
 def part_way(work, env):
     process = spawn(work, *ENHANCE, env=env)
-    wait_for(lambda: len(list(work.glob("data/.work/enhance/*/[0-9]*.json"))) >= 2, process)
+    wait_for(lambda: len(list(work.glob(BATCHES))) >= 2, process)
     return process
 
 
@@ -71,8 +72,8 @@ def same_stores(one, other):
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_stage_resumes_to_the_same_bytes(work, unbroken, how):
     interrupt(work, how)
-    min(work.glob("data/.work/enhance/*/enhanced/image/c.*.0")).write_bytes(b"torn")
-    assert "Resuming enhance" in stages(work, "enhance")
+    min(work.glob(BATCHES)).write_bytes(b"torn")
+    assert "tiles were transformed before" in stages(work, "enhance")
     assert same_stores(work, unbroken)
 
 
@@ -80,7 +81,7 @@ def test_work_from_other_parameters_is_not_reused(work, unbroken):
     set_params(work, {"enhance.gamma": 1.5})
     interrupt(work, signal.SIGKILL)
     set_params(work, {"enhance.gamma": 2})
-    assert "Resuming" not in stages(work, "enhance")
+    assert "transformed before" not in stages(work, "enhance")
     assert same_stores(work, unbroken)
 
 
@@ -111,23 +112,13 @@ def test_four_workers_give_the_same_bytes(work, unbroken, monkeypatch):
 
 
 def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed(work, unbroken, monkeypatch):
-    file = work / "scheduler.json"
-    with ExitStack() as stack:
-
-        def serve(*arguments):
-            local = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
-            process = spawn(work, "dask", *arguments, *local, "--scheduler-file", file)
-            stack.enter_context(process)
-            stack.callback(process.kill)
-            return process
-
-        scheduler = serve("scheduler", "--port", "0")
-        wait_for(lambda: file.exists() and file.read_text().endswith("}"), scheduler)
-        address = json.loads(file.read_text())["address"]
-        doomed = serve("worker", "--no-nanny", "--nthreads", "1")
+    with cluster(work) as (address, add_worker):
+        doomed = add_worker(threads=1)
         client = part_way(work, {"HISTOCAPS_SCHEDULER": address})
         doomed.kill()
-        serve("worker", "--no-nanny", "--nthreads", "2")
+        while "has no workers" not in client.stdout.readline():
+            assert client.poll() is None
+        add_worker(threads=2)
         output = client.communicate(timeout=180)[0]
         assert client.returncode == 0, output
         monkeypatch.setenv("HISTOCAPS_SCHEDULER", address)

@@ -86,7 +86,11 @@ def test_a_member_that_unpacks_too_far_is_refused(workspace, monkeypatch):
         (["t.zip"], "t.zip", "not a folder or a whole zip"),
         (["tiles/x.png", "tiles/y.png"], "tiles", "no tile has a label"),
         (["tiles/a/x.png"], "tiles", "two or more"),
-        (["tiles/a/x.png", "tiles/b/slide.svs"], "tiles", "Cut it into tiles"),
+        (
+            [*(f"tiles/a/{n}.png" for n in range(5)), "tiles/b/s.svs"],
+            "tiles",
+            "folder of their own",
+        ),
     ],
 )
 def test_an_unusable_source_says_why(workspace, files, place, message):

@@ -1,4 +1,5 @@
 import json
+import shutil
 import warnings
 
 import numpy as np
@@ -63,6 +64,7 @@ def test_unreadable_files_are_named_together_or_skipped_everywhere(workspace):
 
 @pytest.mark.parametrize("stage", ["raw", "enhance", "features"])
 def test_a_file_changed_after_the_scan_is_noticed(built, stage):
+    shutil.rmtree(built / "data/.work")
     put(built / "tiles/airy/secret3_0.png", noise(0, 64, 64))
     assert "secret3_0.png changed after the scan" in run(built, "pipeline", stage, fails=True)
 

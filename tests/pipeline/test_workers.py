@@ -60,3 +60,11 @@ def test_windows_gets_no_more_processes_than_it_can_wait_for(monkeypatch):
     monkeypatch.setattr(dask.multiprocessing, "get", lambda _g, _k, count, **_: asked.append(count))
     run_jobs([int] * 200, lambda _: None)
     assert asked == [61]
+
+
+@pytest.mark.parametrize(("megabytes", "count"), [(1, 4), (1400, 2), (9000, 1)])
+def test_large_tiles_get_only_the_workers_that_fit_in_memory(monkeypatch, megabytes, count):
+    monkeypatch.setenv("HISTOCAPS_WORKERS", "4")
+    monkeypatch.setattr("distributed.system.memory_limit", lambda: 4 * 2**30)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=2**40))
+    assert worker_count(megabytes * 2**20) == count

@@ -117,18 +117,23 @@ def test_mixed_precision_trains_alike(trained):
 @pytest.mark.parametrize("model", ["capsnet", "cnn", "backbone"])
 def test_tensorflows_gpu_path_trains_alike_and_compiles_once(built, model):
     """The GPU path is XLA in bfloat16, which runs on a CPU too. XLA dumps each compilation."""
+
+    def losses():
+        history = read(built, f"models/{model}/model.json")["history"]
+        return [each[key] for each in history for key in ("train_loss", "val_loss")]
+
     section = "backbone" if model == "backbone" else f"models.{model}"
     write_weights(built / "weights")
     # XLA draws other random numbers for dropout, and large steps would amplify the rounding.
-    changes = {f"{section}.epochs": 3, f"{section}.learning_rate": 1e-4, "models.cnn.dropout": 0}
+    changes = {f"{section}.epochs": 3, f"{section}.learning_rate": 3e-4, "models.cnn.dropout": 0}
     set_params(built, BACKBONE | changes | {f"{section}.precision": "float32"})
     stages(built, "scan", "raw")
     run(built, "train", "fit", model)
-    plain = read(built, f"models/{model}/model.json")["history"][0]["train_loss"]
+    plain = losses()
     set_params(built, {f"{section}.precision": "bfloat16"})
     flags = {"XLA_FLAGS": "--xla_dump_to=compiled --xla_dump_hlo_module_re=steps"}
     shell(built, sys.executable, "-c", AS_ON_A_GPU, "train", "fit", model, env=flags)
-    mixed = read(built, f"models/{model}/model.json")["history"][0]["train_loss"]
+    mixed = losses()
     assert plain != mixed == pytest.approx(plain, rel=0.05)
     # One to learn, and one to renew the statistics of a model that has any.
     compiled = list(built.glob("compiled/*before_optimizations.txt"))
@@ -136,7 +141,7 @@ def test_tensorflows_gpu_path_trains_alike_and_compiles_once(built, model):
 
 
 def test_a_card_is_opened_with_memory_growth_before_it_is_measured(monkeypatch):
-    tf = mock.MagicMock()
+    tf = mock.MagicMock(__version__="2")
     tf.config.list_physical_devices.return_value = ["card"]
     tf.config.experimental.get_device_details.return_value = {"compute_capability": (9, 0)}
     tf.list_local_devices.return_value = [mock.Mock(device_type="GPU", memory_limit=7)]

@@ -255,7 +255,8 @@ def test_embeddings_are_what_the_last_layer_reads(trained, model):
     )
     assert store.tile.values.tolist() == [row["tile"] for row in expected]
     classifier = Classifier(trained / "data/models" / model, skip=True)
-    assert ((features := classifier.embed(trained / "tiles")) == store.image.values).all()
+    features = classifier.embed(trained / "tiles")
+    assert (features == store.image.values).all()
     with np.load(trained / "data/models" / model / "weights.npz") as weights:
         logits = (
             features @ weights["classes/kernel"] + weights["classes/bias"]

@@ -14,6 +14,7 @@ from histocaps.pipeline.stores.recipe import StoreRecipe
 from histocaps.pipeline.tables import read_rows
 from histocaps.train.dataset import SUBSETS, Dataset
 from histocaps.train.report.drawing import chart, new_axes, picture
+from histocaps.train.report.slide_charts import slide_charts
 
 Array = NDArray[Any]
 Load = Callable[[str], Array]
@@ -75,7 +76,8 @@ def data_section(dataset: Dataset, recipes: list[StoreRecipe], load: Load) -> di
     example = dataset.tiles[sample[0]]
     tile, reading = load(example), read_json(paths.READING)
     unused = {
-        "no label or group": dataset.summary["unlabelled"],
+        # A slide's are counted in its own account.
+        "no label or group": [] if read_json(paths.SLIDE_INDEX) else dataset.summary["unlabelled"],
         "in a group of the given test set": dataset.summary["withheld"],
     }
     unreadable = read_rows(paths.SKIPPED)
@@ -91,6 +93,8 @@ def data_section(dataset: Dataset, recipes: list[StoreRecipe], load: Load) -> di
         "exclusions": ["unreadable"] * len(unreadable)
         + [why for _, why in skipped]
         + list(reading["left_out"].values()),
+        "slides": slide_charts(dataset),
+        "mpp": read_json(paths.SCALE)["mpp"],
         "example": example,
         "transforms": {
             each.stage(): _transform(each, tile, tensors)

@@ -8,7 +8,9 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from numpy.typing import NDArray
@@ -34,9 +36,16 @@ def address(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def picture(pixels: NDArray[Any]) -> str:
+def class_colours(count: int) -> list[str]:
+    """A different one for each class, as #rrggbb."""
+    if count <= len(COLOURS):
+        return COLOURS[:count]
+    return [to_hex(each) for each in matplotlib.colormaps["turbo"](np.linspace(0.05, 0.95, count))]
+
+
+def picture(pixels: NDArray[Any], size: int = PICTURE_SIZE) -> str:
     image, buffer = Image.fromarray(pixels), io.BytesIO()
-    image.thumbnail((PICTURE_SIZE, PICTURE_SIZE))
+    image.thumbnail((size, size))
     image.save(buffer, "JPEG", quality=90)
     return address("jpeg", buffer.getvalue())
 

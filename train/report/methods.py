@@ -23,8 +23,13 @@ def _data(split: Section, data: Section) -> list[str]:
     height, width = data["working_size"]
     sentences = [
         f"We used {sum(counts.values())} {'synthetic demo ' * split['synthetic']}tiles in "
-        f"{len(counts)} classes ({classes}), at a working size of {width} x {height} pixels."
+        f"{len(counts)} classes ({classes}), at a working size of {width} x {height} pixels"
+        + (f" and {data['mpp']:.3g} microns per pixel." if data["mpp"] else ".")
     ]
+    if data["slides"]:
+        sentences += [
+            sentence for sentence, _ in data["account"] if sentence.startswith("They were cut")
+        ]
     reasons: Counter[str] = Counter(data["exclusions"])
     excluded = "; ".join(f"{why}: {count}" for why, count in sorted(reasons.items()))
     sentences.append(

@@ -45,6 +45,7 @@ def run(name: str, recipe: Recipe) -> None:
             recipe=model.recipe.model_dump(),
             working_size=attributes[0]["working_size"],
             pixels={key: pixels[key] for key in ("fit", "bits")},
+            scale=read_json(paths.SCALE),
             preprocessing={
                 store: each["parameters"]
                 for store, each in zip(recipe.stores, attributes, strict=True)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 class Enhance(StoreRecipe):
     stores = {"enhanced": PICTURE}
+    bytes_per_pixel = 80
 
     alpha: float = Field(ge=0, le=2)
     gamma: float = Field(ge=0.1, le=5)

@@ -26,6 +26,7 @@ def _is_wavelet(name: str) -> bool:
 class Features(StoreRecipe):
     # A quarter turn would swap horizontal detail for vertical, which the store does not hold.
     stores = {"fft": Layout(flips=True), "dwt": Layout(flips=True, spatial=True)}
+    bytes_per_pixel = 56
 
     radius: float = Field(ge=0.1, le=20)
     amount: float = Field(ge=0, le=10)
