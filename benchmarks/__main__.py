@@ -5,12 +5,15 @@ from pathlib import Path
 
 import click
 
-from benchmarks import preprocessing, training, waiting
+from benchmarks import predicting, preprocessing, slides, training, waiting
 from histocaps.pipeline.sources.containers import Folder, list_tiles
 
 PARTS = {
     "speed": preprocessing.speed,
     "scale": preprocessing.scale,
+    "adding": preprocessing.adding,
+    "predicting": predicting.rates,
+    "slides": slides.costs,
     "training": lambda files, count: training.steps(),
     "waiting": waiting.waits,
 }

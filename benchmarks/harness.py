@@ -15,6 +15,7 @@ from typing import NamedTuple
 import click
 import psutil
 
+from histocaps.params import load_params
 from tests.support import ROOT, environment, set_params
 
 Row = tuple[str, str]  # What was measured, and the result.
@@ -61,6 +62,18 @@ def measure(folder: Path, *command: str, cores: int | None = None) -> Cost:
 
 def python(folder: Path, module: str, *arguments: str, cores: int | None = None) -> Cost:
     return measure(folder, sys.executable, "-m", module, *arguments, cores=cores)
+
+
+@contextmanager
+def fitted_workspace(files: list[Path], changes: dict[str, object]) -> Iterator[Path]:
+    """A workspace whose models have hardly been trained. They predict at full cost."""
+    with linked_workspace(files, 40) as folder:
+        brief = {f"{each}.epochs": 1 for each in ("models.capsnet", "models.cnn", "backbone")}
+        set_params(folder, brief | {"evaluate.shifts": False, "split.by": "tile"} | changes)
+        python(folder, "histocaps", "pipeline", "all")
+        for name in load_params(folder / "params.yaml").models:
+            python(folder, "histocaps", "train", "fit", name)
+        yield folder
 
 
 @contextmanager

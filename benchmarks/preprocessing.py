@@ -12,6 +12,7 @@ from PIL import Image
 
 from benchmarks.harness import Cost, Row, linked_workspace, python
 from histocaps.pipeline.sources.images import decode
+from histocaps.pipeline.sources.survey import SETTLED
 from histocaps.pipeline.transforms.resize import shrink_tile
 from tests import oracle
 from tests.support import set_params
@@ -67,6 +68,35 @@ def speed(files: list[Path], count: int) -> Iterator[Row]:
                 packed.write(file, file.relative_to(folder))
         set_params(folder, {"data.source": "t.zip"})
         yield "The same from a zip, two cores", _summary(build(folder, cores=2), count)
+
+
+def adding(files: list[Path], count: int) -> Iterator[Row]:
+    """Every stage up to the split, on tiles that all differ, and again with a hundredth more."""
+
+    def put(numbers: range) -> None:
+        for number in numbers:  # Decoders pass over what follows the image.
+            file = files[number % len(files)]
+            path = (
+                folder / f"tiles/{number % len(files) % 2}/{number * 7919 % 10**6:06}{file.suffix}"
+            )
+            path.write_bytes(file.read_bytes() + str(number).encode())
+
+    def run() -> list[Cost]:
+        return [
+            python(folder, "histocaps", "pipeline", each) for each in (*STAGES, "group", "split")
+        ]
+
+    with linked_workspace(files, 0) as folder:
+        put(range(count))
+        time.sleep(SETTLED)
+        first = _total(run())
+        put(range(count, count + count // 100))
+        again = run()
+        yield (
+            f"{count // 100:,} tiles more than {count:,}, all cores",
+            f"{_total(again):.1f} s, of which grouping {again[-2].seconds:.1f}; "
+            f"**{_total(again) / first:.1%}** of the first {first:.0f} s",
+        )
 
 
 def scale(files: list[Path], count: int) -> Iterator[Row]:

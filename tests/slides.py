@@ -13,12 +13,18 @@ KINDS = {kind[0]: kind for kind in CLASSES}
 RING = ["aaa.c", "a.a.c", "aaaf.", "...ff"]  # A letter per tile, and a dot for glass.
 
 
+def _solid(kind, field):
+    """A few synthetic fields are nearly all holes, and would rightly count as glass."""
+    tile = tissue(kind, field)
+    return tile if np.mean(np.ptp(tile, axis=2) > 30) > 0.4 else _solid(kind, field + 1000)
+
+
 def cells(plan, first_field=0):
     """The pixels of each tissue tile, by its (row, column)."""
     letters = [
         (r, c, each) for r, line in enumerate(plan) for c, each in enumerate(line) if each != "."
     ]
-    return {(r, c): tissue(KINDS[each], first_field + n) for n, (r, c, each) in enumerate(letters)}
+    return {(r, c): _solid(KINDS[each], first_field + n) for n, (r, c, each) in enumerate(letters)}
 
 
 def pieced(plan, first_field=0, zoom=1, glass=(243, 243, 243)):

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histocaps.pipeline.copies.align import is_blank
-from histocaps.pipeline.copies.anchors import HASHES
+from histocaps.pipeline.copies.anchors import BITS, HASHES
 from histocaps.pipeline.copies.signature import SIZE
 
+PART_BITS = 5
 NEIGHBOURS = 3  # Each anchor is compared with this many that follow it in each order.
 MOST_DIFFERENT_BITS = 10  # Of all its hashes together.
 AGREEMENT = 0.35  # Pixels of the thumbnail within which two votes are for one offset.
@@ -31,14 +32,22 @@ LEAST_EVIDENCE = 0.1
 SAME_EXPOSURE, SEVERAL_COPIES = 2.0, 3
 
 
+def _sorted_runs(hashes: NDArray[np.uint32]) -> Iterator[NDArray[np.intp]]:
+    """The anchors in the order of each hash in turn, a part at a time, which bounds the memory."""
+    for which in range(HASHES):
+        parts = (hashes[which] >> (BITS - PART_BITS)).astype(np.uint8)
+        for members in (np.flatnonzero(parts == each) for each in range(2**PART_BITS)):
+            keys = hashes[which, members].astype(np.uint64) << BITS | hashes[which - 1, members]
+            yield members[np.argsort(keys, kind="stable")]
+
+
 def _votes(
-    anchors: NDArray[Any], owners: NDArray[np.intp], groups: NDArray[np.intp]
+    anchors: NDArray[Any], owners: NDArray[np.int32], groups: NDArray[np.intp]
 ) -> NDArray[np.intp]:
     """The distinct pairs (n, 2) of anchors that have nearly equal hashes, in different groups."""
-    found, hashes = [], np.ascontiguousarray(anchors["hashes"].T)
-    for which in range(HASHES):
-        order = np.argsort(hashes[which].astype(np.uint64) << 32 | hashes[which - 1], kind="stable")
-        in_order, group = hashes[:, order], groups[owners[order]]
+    found, hashes = [], anchors["hashes"].T
+    for order in _sorted_runs(hashes):
+        in_order, group = np.ascontiguousarray(hashes[:, order]), groups[owners[order]]
         for gap in range(1, NEIGHBOURS + 1):
             distance = np.bitwise_count(in_order[:, gap:] ^ in_order[:, :-gap]).sum(0, np.uint8)
             near = np.flatnonzero((distance <= MOST_DIFFERENT_BITS) & (group[gap:] != group[:-gap]))
@@ -52,7 +61,7 @@ def _candidates(
     anchors: Sequence[NDArray[Any]], groups: NDArray[np.intp]
 ) -> Iterator[tuple[int, int, NDArray[np.float64]]]:
     """Two tiles, and where the second's corner lies in the first, wherever two votes agree."""
-    owners = np.repeat(np.arange(len(anchors)), list(map(len, anchors)))
+    owners = np.repeat(np.arange(len(anchors), dtype=np.int32), list(map(len, anchors)))
     if not len(owners):
         return
     joined = np.concatenate(anchors)
