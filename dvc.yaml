@@ -39,10 +39,10 @@ stages:
 
   # This and `embed_shifts` do nothing unless a model uses the embedding store.
   embed:
-    desc: A frozen encoder's features.
+    desc: A frozen encoder's features of every tile, and of restained copies of some.
     cmd: python -m histocaps pipeline embed
     deps: [data/stamps/embed.json, data/tiles.csv, data/pixels.json]
-    outs: [data/stores/embedding.zarr, data/checks/embed.npz]
+    outs: [data/stores/embedding.zarr, data/restained, data/checks/embed.npz]
 
   embed_shifts:
     desc: The same for a sample of all tiles under each stain shift, which serves any split.
@@ -74,7 +74,14 @@ stages:
   inputs:
     desc: Fingerprint what each model reads, so that it is refitted only when that changes.
     cmd: python -m histocaps train inputs
-    deps: [data/stamps/inputs.json, data/checks, data/shifted, data/split.csv, data/split.json, data/stores]
+    deps:
+      - data/stamps/inputs.json
+      - data/checks
+      - data/restained
+      - data/shifted
+      - data/split.csv
+      - data/split.json
+      - data/stores
     outs: [data/inputs]
 
   # It does nothing for a model that is not cross-validated.

@@ -69,6 +69,10 @@ def _load(side: Side, subset: str, groups: str | None) -> Predictions:
         columns.setdefault("subset", [subset] * len(columns["tile"]))
     for name in [each for each in columns if each.startswith("p_")]:
         columns[name] = [each.replace(",", ".") for each in columns[name]]
+    if "" in columns["label"]:
+        raise InputError(
+            f"{file} has a row with no label: {columns['tile'][columns['label'].index('')]!r}."
+        )
     if unknown := sorted({f"p_{label}" for label in columns["label"]} - set(columns)):
         raise InputError(f"{file} lacks these columns of probabilities:{listing(unknown)}")
     try:

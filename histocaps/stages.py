@@ -40,6 +40,7 @@ def pipeline_stages(params: Params) -> dict[str, Stage]:
         name: Stage("pipeline.stages.store", recipe, source=source)
         for name, recipe in params.stores.items()
     }
+    stages["embed"] = Stage("train.stages.embed", params.stores["embed"], source=source)
     later = [each for each in params.stores.values() if each is not raw and not each.runs_network]
     stages["raw"] = Stage(
         "pipeline.stages.raw", raw, params.data.on_error, source=source, later=[*later, Anchors()]

@@ -54,6 +54,7 @@ def test_a_file_from_a_european_spreadsheet_reads_alike(tmp_path):
         ("0_1.png,b", "0_3.png,b", "lists a tile twice"),
         (",group,", ",other,", "--groups none"),
         ("0.90", "high", "probabilities that cannot be read"),
+        ("0_0.png,a", "Total,", "a row with no label: 'Total'"),
         ("p_b", "q", "lacks these columns"),
     ],
 )

@@ -44,7 +44,13 @@ class Dataset:
         self.subsets = np.array(table["subset"])
         if not {"train"} <= set(table["subset"]) <= set(SUBSETS):
             raise InputError(f"{paths.SPLIT} needs train rows, and may have val and test rows.")
-        self.fingerprint = fingerprint(table, [each.attributes for each in self.stores.values()])
+        self._restained = [
+            Store(paths.store_path(store, paths.RESTAINED))
+            for store, _ in map(address, tensors)
+            if declaration(store).runs_network
+        ]
+        stores = (*self.stores.values(), *self._restained)
+        self.fingerprint = fingerprint(table, [each.attributes for each in stores])
 
         unlabelled = {*self.summary["unlabelled"], *self.summary["withheld"]}
         for store in self.stores.values():
@@ -71,6 +77,13 @@ class Dataset:
         """The labelled tiles' tensors, one array a store, a shard at a time."""
         return zip(*map(self._labelled_blocks, self.stores.values()), strict=True)
 
+    def _restained_rows(self) -> tuple[NDArray[np.intp], NDArray[Any]] | None:
+        for store in self._restained:
+            row_of = {tile: row for row, tile in enumerate(self.tiles)}
+            rows = np.array([row_of.get(name.partition("/")[2], -1) for name in store.tiles])
+            return rows[rows >= 0], np.concatenate(list(store.blocks()))[rows >= 0]
+        return None
+
     def examples(self) -> Examples:
         """The split, with every store as an array for random access, of any size.
 
@@ -85,7 +98,8 @@ class Dataset:
                 file.flush()
                 shape = (len(self.tiles), *store.shape[1:])
                 arrays.append(np.memmap(file, store.dtype, "r", shape=shape))
-        subsets, stores = (self.rows("train"), self.rows("val")), self.stores.values()
+        attributes = [each.attributes for each in self.stores.values()]
+        subsets = self.rows("train"), self.rows("val")
         return Examples(
-            arrays, self.labels, self.groups, *subsets, [each.attributes for each in stores]
+            arrays, self.labels, self.groups, *subsets, attributes, self._restained_rows()
         )

@@ -56,6 +56,10 @@ class Moments(NamedTuple):
             products += block.T @ block
         return cls(np.bincount(labels[rows], minlength=classes), sums, products)
 
+    def with_noise(self, changes: Array) -> "Moments":
+        """As if rows had changed by these (row, feature) amounts, which keep the classes' means."""
+        return self._replace(products=self.products + changes.T @ changes)
+
     def without(self, other: "Moments") -> "Moments":
         return Moments(*(whole - part for whole, part in zip(self, other, strict=True)))
 
@@ -105,18 +109,26 @@ def fit_best(
     folds: Sequence[Array],
     classes: int,
     settings: Sequence[Setting],
+    noise: tuple[Array, Array],
 ) -> tuple[Linear, Setting, bool]:
     """Fit on the rows of all `folds`, with the setting whose held-out log loss is least.
+
+    `noise` has some rows, and for each a change of its features that the head should ignore.
 
     Returns:
         The head at its held-out temperature, its setting, and whether any row could be scored. If
         no class lies in two folds, none can, and the first setting is taken.
     """
-    whole = Moments.of(features, labels, np.concatenate(folds), classes)
+
+    def moments(rows: Array) -> Moments:
+        changes = noise[1][np.isin(noise[0], rows)].astype(np.float64)
+        return Moments.of(features, labels, rows, classes).with_noise(changes)
+
+    whole = moments(np.concatenate(folds))
     held_out: dict[Setting, list[Array]] = {each: [] for each in settings}
     scored = []
     for rows in folds:
-        rest = whole.without(Moments.of(features, labels, rows, classes))
+        rest = whole.without(moments(rows))
         if len(rows := rows[rest.counts[labels[rows]] > 0]):
             scored.append(rows)
             own = features[rows].astype(np.float64)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from histocaps.train.models.probe import Probe
 
 FOLDS = 5
+RESTAINED_SHARE = 0.25
 SHRINKAGES = (0.1, 0.01, 0.03, 0.3, 0.8)  # The first serves where nothing can be chosen.
 
 
@@ -77,13 +78,23 @@ def _settings(recipe: "Probe", parts: list[Part]) -> list[Setting]:
     ]
 
 
+def _stain_noise(examples: Examples) -> tuple[NDArray[np.intp], NDArray[Any]]:
+    """What restaining does to the sampled training rows, scaled up to stand for a share of all."""
+    assert examples.restained
+    rows, restained = examples.restained
+    own = np.isin(rows, examples.train)
+    weight = RESTAINED_SHARE * len(examples.train) / max(own.sum(), 1)
+    return rows[own], np.sqrt(weight) * (restained[own] - examples.arrays[0][rows[own]])
+
+
 def fit_probe(recipe: "Probe", examples: Examples) -> Fitted:
-    (features,), labels, groups, train, _, (store,) = examples
+    (features,), labels, groups, train, _, (store,), _ = examples
     parts = [Part(*each) for each in store["encoder"]["parts"]]
     count = min(FOLDS, len(set(groups[train].tolist())))
     places = np.array(group_folds(groups[train].tolist(), labels[train].tolist(), count, 0))
     folds, settings = [train[places == each] for each in range(count)], _settings(recipe, parts)
-    head, setting, was_scored = fit_best(features, labels, folds, examples.classes, settings)
+    noise = _stain_noise(examples)
+    head, setting, was_scored = fit_best(features, labels, folds, examples.classes, settings, noise)
 
     stops = np.cumsum([part.width for part in parts])
     needed = [part for part, stop in zip(parts, stops, strict=True) if stop <= setting.stop]

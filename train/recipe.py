@@ -47,6 +47,8 @@ class Examples(NamedTuple):
     train: NDArray[np.intp]
     val: NDArray[np.intp]
     attributes: Sequence[Mapping[str, Any]] = ()  # Of each array's store.
+    # For an encoder's store: some rows, and their features with the tile restained.
+    restained: tuple[NDArray[np.intp], NDArray[Any]] | None = None
 
     @property
     def classes(self) -> int:

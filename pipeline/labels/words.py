@@ -53,7 +53,9 @@ def subset_of(name: str) -> str:
 
 
 def same_identifier(name: str) -> str:
-    """One spelling for `P1` and `p1`, and for `3`, `3.0` and `003`, which spreadsheets mix."""
+    """One spelling for `P1` and `p1`, and for `3`, `3.0`, `003` and `3E+00`, as tables mix them."""
+    if re.fullmatch(r"\d(?:[.,]\d+)?[eE]\+[01]\d", name):
+        name = f"{float(name.replace(',', '.')):f}"
     number = re.fullmatch(r"0*(\d+)(?:[.,]0+)?", name)
     return number[1] if number else " ".join(name.casefold().split())
 

@@ -93,14 +93,31 @@ def test_features_that_only_know_the_group_are_not_chosen():
     features = np.c_[labels + random.normal(0, 0.4, 300), random.normal(size=(30, 60))[groups]]
     folds = [np.flatnonzero(groups // 2 % 5 == each) for each in range(5)]
     offered = [Setting(0, 61, 0.01), Setting(0, 1, 0.01)]
-    assert discriminant.fit_best(features, labels, folds, 2, offered)[1:] == (offered[1], True)
+    assert discriminant.fit_best(features, labels, folds, 2, offered, (groups[:0], features[:0]))[
+        1:
+    ] == (offered[1], True)
+
+
+def test_the_head_learns_to_ignore_what_restaining_changes_in_its_own_rows():
+    random, labels = np.random.default_rng(0), np.arange(200) % 2
+    features = labels[:, None] + random.normal(0, 0.3, (200, 2))
+    changes = np.c_[random.normal(0, 3, 200), np.zeros(200)]
+
+    def reliance(rows):
+        folds, offered = np.split(np.arange(100), 2), [Setting(0, 2, 0.01)]
+        head, *_ = discriminant.fit_best(features, labels, folds, 2, offered, (rows, changes[rows]))
+        return np.divide(*np.diff(head.kernel)[:, 0])
+
+    assert reliance(np.arange(100)) < 0.1 < 0.5 < reliance(np.arange(100, 200))
 
 
 def test_a_class_without_tiles_is_never_predicted_and_one_group_per_class_still_fits():
     labels = np.repeat([0, 2], 4)
     features = np.c_[labels, np.ones(8)]
     folds = np.split(np.arange(8), 2)
-    head, _, was_scored = discriminant.fit_best(features, labels, folds, 3, [Setting(0, 2, 0.1)])
+    head, _, was_scored = discriminant.fit_best(
+        features, labels, folds, 3, [Setting(0, 2, 0.1)], (labels[:0], features[:0])
+    )
     assert head.logits(np.c_[[0, 0.9, 1.1, 2], np.ones(4)]).argmax(axis=1).tolist() == [0, 0, 2, 2]
     assert not was_scored
 
@@ -144,6 +161,20 @@ class TestWithAnEncoder:
         with np.load(probed / "data/models/probe/weights.npz") as weights:
             assert {name.split("/")[0] for name in weights} == {"head", "tokens", "block1", "norm"}
         assert_predicts_as_evaluated(probed, probed / "data/models/probe")
+
+    def test_restained_copies_reach_the_head(self, probed, monkeypatch):
+        before = contents(probed / "data/models/probe")["weights.npz"]
+        copies, plain = (
+            Store(probed / f"data/{each}/embedding.zarr") for each in ("restained", "stores")
+        )
+        assert copies.tiles[:5] == [
+            *(f"{n}/{plain.tiles[0]}" for n in range(4)),
+            f"0/{plain.tiles[1]}",
+        ]
+        assert len(np.unique(np.r_[copies.take(range(4)), plain.take([0])], axis=0)) == 5
+        monkeypatch.setattr(linear_probe, "RESTAINED_SHARE", 0)
+        run(probed, "train", "fit", "probe")
+        assert contents(probed / "data/models/probe")["weights.npz"] != before
 
     def test_test_rows_have_no_say(self, probed):
         before = contents(probed / "data/models/probe")["weights.npz"]

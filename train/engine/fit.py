@@ -78,7 +78,7 @@ def fit(name: str, recipe: NetworkRecipe, examples: Examples, checkpoint: Path) 
     _, device = start()
     from histocaps.train.engine.stepper import Stepper  # Only once `start` has configured Keras.
 
-    arrays, labels, _, train, val, _ = examples
+    arrays, labels, _, train, val, *_ = examples
     run = device.record(precision := device.precision(recipe.precision))
     checkpoint = checkpoint.with_stem(f"{checkpoint.stem}-{fingerprint(run)}")
     set_seed(recipe.seed)
