@@ -25,6 +25,7 @@ from histocaps.pipeline.tables import write_table
 from histocaps.pipeline.workers import worker_count
 from histocaps.predict import report_skipped
 from histocaps.predictor import Predictor, source_tile
+from histocaps.slides import find_slides
 from histocaps.train.evaluation.predictions import Predictions
 from histocaps.train.evaluation.results import write_results
 from histocaps.train.report.model_section import model_section
@@ -133,7 +134,9 @@ def evaluate_cohort(
     if out.exists() and any(out.iterdir()) and not (out / COPIES).exists():
         raise InputError(f"{out} holds other files. Give a new folder in --out.")
     source, shape = open_source(path), (predictor.height, predictor.width)
-    mpp = predictor.microns and predictor.microns[0] / predictor.width
+    mpp = (
+        predictor.require_microns()[0] / predictor.width if find_slides(path, None, False) else None
+    )
     cutting = Cutting.model_construct(
         mpp=mpp, slide_mpp=predictor.slide_mpp, tiles_per_slide=most_tiles
     )
@@ -141,7 +144,6 @@ def evaluate_cohort(
     files, reading, _, _, slides = contents
     by_tile = {each.tile: each for each in _renamed(reading.labels, names, predictor.classes)}
     if slides:
-        predictor.require_microns()
         cut = slide_tiles(path, slides.slides, ((tile, "") for tile in by_tile), shape)
         loaders = {tile.name: tile for tile in cut}
     else:

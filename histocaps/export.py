@@ -13,7 +13,7 @@ from histocaps.pipeline.errors import InputError
 from histocaps.pipeline.files import replacing
 from histocaps.pipeline.sources.tiles import Tile
 from histocaps.pipeline.stores.check import draw_tile
-from histocaps.pipeline.transforms.resize import resample
+from histocaps.pipeline.transforms.resize import cell_edges, resample, resample_axis
 from histocaps.pipeline.transforms.shifts import SHIFTS
 from histocaps.predictor import Predictor
 from histocaps.train.calibration import probabilities
@@ -26,18 +26,39 @@ TOLERANCE = 1e-3
 MOST_BYTES = 1.9 * 2**30  # One ONNX file holds under 2 GB.
 
 
+def _to_side(tiles: Any, size: int) -> Any:
+    """`to_side` in TensorFlow. Each pass resizes the first axis, and makes it the second."""
+    import tensorflow as tf
+
+    images = tf.cast(tiles, tf.float32)
+    for length in tiles.shape[1:3]:
+        matrix = resample_axis(np.eye(length, dtype=np.float32), size, 1)
+        images = tf.transpose(tf.tensordot(images, matrix, [[1], [0]]), (0, 1, 3, 2))
+    return images
+
+
+def _shrunk(tiles: Any, size: int) -> Any:
+    """`shrink_tile` in TensorFlow, step for step: any other arithmetic would move its ties."""
+    import tensorflow as tf
+
+    sums = tf.cumsum(tf.cumsum(tf.cast(tiles, tf.float64), 1), 2)
+    sums = tf.pad(sums, [(0, 0), (1, 0), (1, 0), (0, 0)])
+    for length in tiles.shape[1:3]:
+        before, beyond = cell_edges(length, size)
+        low, high = (tf.gather(sums, before + each, axis=1) for each in (0, 1))
+        at_edges = low + (high - low) * beyond[:, None, None]
+        sums = tf.transpose(at_edges[:, 1:] - at_edges[:, :-1], (0, 2, 1, 3))
+    return tf.round(sums / (tiles.shape[1] * tiles.shape[2] / size**2))
+
+
 def _convert(graph: Graph, height: int, width: int, temperature: float) -> Any:
     """The ONNX model, with the logits as a second output."""
     import tensorflow as tf
     import tf2onnx
 
     def forward(tiles: Any) -> dict[str, Any]:
-        images = tf.cast(tiles, tf.float32)
-        matrices = graph.resizing(height), graph.resizing(width)
-        if any(len(each) != len(each.T) for each in matrices):
-            for matrix in matrices:  # Each pass resizes the first axis, and makes it the second.
-                images = tf.transpose(tf.tensordot(images, matrix.T, [[1], [0]]), (0, 1, 3, 2))
-            images = tf.clip_by_value(tf.round(images), 0, 255)
+        resize = _shrunk if graph.is_shrunk else _to_side
+        images = tiles if height == width == graph.size else resize(tiles, graph.size)
         logits = graph.logits(images) / temperature
         return {"logits": logits, "probabilities": tf.nn.softmax(logits)}
 

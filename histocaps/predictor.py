@@ -129,7 +129,10 @@ class Predictor:
     def at_working_size(self, tile: Tile) -> Bytes:
         pixels = tile.read()
         native = self.saved.card["scale"]["native_size"]
-        if not self.any_size and min(np.divide(pixels.shape[:2], native)) > MOST_SHRINK:
+        if (
+            not self.any_size
+            and min(pixels.shape[:2] / np.maximum(native, (self.height, self.width))) > MOST_SHRINK
+        ):
             raise TileError(
                 f"{pixels.shape[1]} x {pixels.shape[0]} px is far larger than the "
                 "training tiles, of "

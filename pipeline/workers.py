@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -128,11 +129,16 @@ def _in_processes(graph: Any, count: int) -> None:
         )
 
 
-def _next_done(done: SimpleQueue[Any], client: Any) -> Any:
+def _patiently(wait: Callable[..., T], client: Any) -> T:
+    """Wait for as long as it takes, and say so when no worker is left to end the wait."""
     had_workers = True
     while True:
-        with suppress(Empty):
-            return done.get(timeout=PATIENCE)
+        began = time.monotonic()
+        try:
+            return wait(timeout=PATIENCE)
+        except (Empty, TimeoutError):
+            if time.monotonic() - began < PATIENCE / 2:  # The job's own error.
+                raise
         has_workers = bool(client.nthreads())
         if had_workers and not has_workers:
             say("The cluster has no workers. Start one, or press Ctrl-C: finished work is kept.")
@@ -156,6 +162,8 @@ def _on_cluster(
             for future in futures:
                 future.add_done_callback(done.put)
             for _ in futures:
-                finished(_next_done(done, client).result())
+                future = _patiently(done.get, client)
+                finished(_patiently(future.result, client))  # Its worker may have died since.
+                future.release()
         except KilledWorker as error:
             raise InputError("one job killed several workers. Give them more memory.") from error

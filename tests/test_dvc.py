@@ -157,7 +157,7 @@ def test_experiments_are_compared_by_name(project, dvc):
 
 def test_an_enhancement_experiment_in_a_temporary_copy(dvc):
     output = dvc("exp", "run", "--temp", "-S", "enhance.gamma=1.5")
-    assert ran(output) == CAPSNET_ONWARD | {"enhance", "shifts@enhance", "inputs"}
+    assert ran(output) == CAPSNET_ONWARD | {"enhance", "shifts@enhance", "inputs", "cv@capsnet"}
 
 
 def test_one_setting_turns_the_backbone_on_and_refits_nothing_else(project, dvc):

@@ -40,7 +40,10 @@ def restamp(tmp_path, monkeypatch):
         ("pipeline/transforms/features/spectrum.py", {"features", "shifts@features", "report"}),
         ("pipeline/stores/declared/features.py", {"features", "shifts@features", "report"}),
         ("pipeline/transforms/enhance/saliency.py", {"enhance", "shifts@enhance", "report"}),
-        ("pipeline/transforms/shifts.py", {"shifts@raw", "shifts@enhance", "shifts@features"}),
+        (
+            "pipeline/transforms/shifts.py",
+            {"shifts@raw", "shifts@enhance", "shifts@features", "embed_shifts"},
+        ),
         ("pipeline/copies/align.py", {"group"}),
         ("train/models/capsnet.py", CAPSNET),
         ("train/capsules.py", CAPSNET),

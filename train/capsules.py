@@ -5,8 +5,7 @@ from typing import Any
 import keras
 import numpy as np
 from keras import layers, ops
-
-from histocaps.pipeline.transforms.resize import cell_means
+from numpy.typing import NDArray
 
 EPSILON = 1e-9  # The norm has no gradient at zero.
 
@@ -19,6 +18,12 @@ def squash(vectors: Any) -> Any:
     """Equation 8: `v = |s|^2 / (1 + |s|^2) * s / |s|` along the last axis."""
     norm = length(vectors)[..., None]
     return vectors * (norm / (1 + ops.square(norm)))
+
+
+def cell_means(size: int, cells: int) -> NDArray[np.float32]:
+    """The (cells, size) matrix that averages `size` positions into equal cells, by overlap."""
+    shares = np.repeat(np.eye(size), cells, axis=0).reshape(cells, size, size)
+    return np.asarray(shares.mean(axis=1), np.float32)
 
 
 class PrimaryCapsules(layers.Layer):

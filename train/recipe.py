@@ -93,7 +93,8 @@ class Fitted(NamedTuple):
 class Graph(NamedTuple):
     """A model from pixels on, in a form that can be exported."""
 
-    resizing: Callable[[int], NDArray[np.float32]]  # The matrix for an axis of this length.
+    size: int  # The side of the network's input.
+    is_shrunk: bool  # Whether tiles get that size by `shrink_tile`, or else by `to_side`.
     logits: Callable[[Any], Any]  # Of a batch of resized tiles, in Keras operations.
 
 

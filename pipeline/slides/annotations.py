@@ -84,7 +84,8 @@ def read_regions(path: Path, slide: Facts) -> list[Region]:
         ]
     except (ValueError, KeyError, TypeError, AttributeError, SyntaxError, ShapelyError) as error:
         raise InputError(
-            f"{name} is neither QuPath's GeoJSON nor ASAP's XML ({error!r})."
+            f"{name} is neither QuPath's GeoJSON nor ASAP's XML ({error!r}). If it holds no "
+            "annotations, name it in data.exclude."
         ) from error
     regions = [
         Region(each.label.strip(), area)

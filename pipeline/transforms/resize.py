@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from histocaps.pipeline.transforms.arrays import Bytes, Floats, scratch
 
@@ -29,34 +30,29 @@ def resample(tile: Bytes, shape: tuple[int, int]) -> Bytes:
     return tile
 
 
-def cell_means(size: int, cells: int) -> Floats:
-    """The (cells, size) matrix that averages `size` positions into equal cells, by overlap."""
-    edges, starts = np.arange(cells + 1)[:, None] * size, np.arange(size) * cells
-    overlaps = np.minimum(edges[1:], starts + cells) - np.maximum(edges[:-1], starts)
-    return np.asarray(overlaps.clip(0) / size, np.float32)
+def resample_axis(values: Floats, length: int, axis: int) -> Floats:
+    """Along axis 0 or 1, by local means or bicubically, as `resample` does but with no rounding."""
+    size = (length, len(values)) if axis else (values.shape[1], length)
+    how = cv2.INTER_AREA if length <= values.shape[axis] else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(values, size, interpolation=how), np.float32)
 
 
-def resampling_matrix(have: int, want: int) -> Floats:
-    """(want, have): local means if that shrinks an axis, and bicubic weights if it grows."""
-    if want <= have:
-        return cell_means(have, want)
-    rows = np.eye(have, dtype=np.float32)
-    return np.asarray(cv2.resize(rows, (have, want), interpolation=cv2.INTER_CUBIC), np.float32)
-
-
-def to_side(tile: Bytes, size: int) -> Bytes:
-    """Like `resample` to a square, but rounded only once, so that an export can match it."""
-    if min(tile.shape[:2]) >= size:
-        return resample(tile, (size, size))
-    down, across = (resampling_matrix(have, size) for have in tile.shape[:2])
-    planes = down @ tile.transpose(2, 0, 1).astype(np.float32) @ across.T
-    return np.asarray(np.rint(planes).clip(0, 255).transpose(1, 2, 0), np.uint8, order="C")
+def to_side(tile: Bytes, size: int) -> Floats:
+    """A float32 (size, size, 3) square. Unrounded, it is one that an exported model can match."""
+    return resample_axis(resample_axis(tile.astype(np.float32), size, 0), size, 1)
 
 
 def crop(tile: Bytes, shape: tuple[int, int]) -> Bytes:
     """Keep the central `shape` of a uint8 (H, W, 3) tile, or all of an axis that is shorter."""
     top, left = (max(0, (have - want) // 2) for have, want in zip(tile.shape, shape, strict=False))
     return np.ascontiguousarray(tile[top : top + shape[0], left : left + shape[1]])
+
+
+def cell_edges(length: int, cells: int) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """For each edge of equal cells along an axis, the pixel edge before it and the way beyond."""
+    edges = np.arange(cells + 1) * length / cells
+    before = np.minimum(edges.astype(int), length - 1)
+    return before, edges - before
 
 
 def local_mean(tile: Bytes, shape: tuple[int, int]) -> Bytes:
@@ -69,11 +65,9 @@ def local_mean(tile: Bytes, shape: tuple[int, int]) -> Bytes:
     sums = scratch("summed area", (height + 1, width + 1, 3), dtype)
     cv2.integral(tile, sums, depth)
     for cells in shape:
-        length = len(sums) - 1
-        edges = np.arange(cells + 1) * length / cells
-        before = np.minimum(edges.astype(int), length - 1)
+        before, beyond = cell_edges(len(sums) - 1, cells)
         low, high = sums[before], sums[before + 1]
-        at_edges = low + (edges - before)[:, None, None] * (high - low)
+        at_edges = low + beyond[:, None, None] * (high - low)
         sums = np.diff(at_edges, axis=0).swapaxes(0, 1)
     cell_area = height * width / (shape[0] * shape[1])
     return np.asarray(np.rint(sums / cell_area), np.uint8, order="C")

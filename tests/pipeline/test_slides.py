@@ -239,3 +239,13 @@ def test_slides_that_are_too_coarse_or_changed_after_the_scan_are_refused(slides
     assert "s3.tiff changed after the scan" in run(slides, "pipeline", "raw", fails=True)
     set_params(slides, {"data.mpp": 0.25})
     assert "too coarse for data.mpp" in run(slides, "pipeline", "scan", fails=True)
+
+
+def test_folders_of_annotated_slides_are_neither_classes_nor_patients(slides):
+    for number in range(6):
+        for kind, folder in (("tiff", ("tumor", "normal")[number % 2]), ("geojson", "lesions")):
+            (slides / "tiles" / folder).mkdir(exist_ok=True)
+            (slides / f"tiles/s{number}.{kind}").rename(slides / f"tiles/{folder}/s{number}.{kind}")
+    stages(slides, "scan")
+    found = rows(slides / "data/labels.csv")
+    assert [len({row[each] for row in found}) for each in ("label", "group")] == [3, 6]

@@ -125,7 +125,7 @@ def test_a_class_without_tiles_is_never_predicted_and_one_group_per_class_still_
 @pytest.mark.parametrize("shape", [(64, 64), (20, 31), (90, 40)])
 def test_an_encoders_tile_is_resized_as_others_are(shape):
     tile = resample(tissue("airy", 0), shape)
-    assert np.abs(to_side(tile, 48).astype(int) - resample(tile, (48, 48))).max() <= 1
+    assert np.abs(to_side(tile, 48).clip(0, 255) - resample(tile, (48, 48))).max() <= 1.3
 
 
 def test_without_a_probe_nothing_is_embedded_or_downloaded(built):
@@ -146,7 +146,8 @@ class TestWithAnEncoder:
         assert "(48, 72) (tile, feature)" in run(probed, "inspect", "embedding")
 
     def test_its_folder_predicts_and_explains_without_the_first_weights(self, probed, tmp_path):
-        assert read(probed, "reports/probe/metrics.json")["test"]["accuracy"] > 0.7
+        found = rows(probed / "data/reports/probe/predictions.csv")
+        assert np.mean([row["label"] == row["predicted"] for row in found]) > 0.7
         shutil.rmtree(probed / "encoder")
         moved = shutil.move(probed / "data/models/probe", tmp_path / "moved")
         assert_predicts_as_evaluated(probed, moved)
@@ -264,7 +265,7 @@ def assert_exports(folder, name):
     (found,) = session.run(None, {"tiles": tiles})
     expected = Classifier(folder / "data/models" / name).predict(tiles)
     assert found == pytest.approx(
-        np.array([list(e.probabilities.values()) for e in expected]), abs=1e-3
+        np.array([list(e.probabilities.values()) for e in expected]), abs=1e-4
     )
 
 

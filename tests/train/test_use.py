@@ -67,7 +67,7 @@ def test_arrays_paths_and_sizes(trained):
 def test_glass_and_photographs_are_unfamiliar_and_tissue_is_not(trained, model):
     classifier = Classifier(trained / "data/models" / model)
     glass = np.random.default_rng(0).normal(243, 2, (64, 64, 3)).astype(np.uint8)
-    strange = [glass, np.full_like(glass, 255), data.astronaut()]
+    strange = [glass, np.full_like(glass, 255), data.astronaut()[::4, ::4]]
     assert all(each.unfamiliar for each in classifier.predict(strange))
     new = [tissue(kind, field) for kind in CLASSES for field in range(8, 20)]
     assert sum(each.unfamiliar for each in classifier.predict(new)) <= 1

@@ -1,4 +1,4 @@
-"""A frozen encoder: uint8 tiles in, features pooled from several depths out."""
+"""A frozen encoder: tiles in, features pooled from several depths out."""
 
 import re
 import threading
@@ -84,7 +84,7 @@ class Encoder:
         return centred / np.array(self.description["deviation"], np.float32)
 
     def __call__(self, images: Array) -> Array:
-        """float32 (tile, feature) of uint8 (tile, size, size, 3). Threads may share it."""
+        """float32 (tile, feature) of (tile, size, size, 3) RGB up to 255. Threads may call it."""
         found = []
         for first in range(0, len(images), self.batch_size):
             batch = images[first : first + self.batch_size]

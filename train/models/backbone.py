@@ -85,9 +85,7 @@ class Backbone(FineTuning, NetworkRecipe):
         return Model([images], head(features), name="backbone")
 
     def as_graph(self, model: Any) -> Graph:
-        from histocaps.pipeline.transforms.resize import cell_means
-
-        return Graph(lambda length: cell_means(length, self.size), model.symbolic_logits)
+        return Graph(self.size, is_shrunk=True, logits=model.symbolic_logits)
 
     def loss(self) -> Any:
         """Cross-entropy with part of each label spread over all classes (Szegedy et al., 2016)."""

@@ -43,7 +43,5 @@ class Probe(Head, Recipe):
         return transform.using(model().encoder) if isinstance(transform, Embed) else transform
 
     def as_graph(self, model: Any) -> Graph:
-        from histocaps.pipeline.transforms.resize import resampling_matrix
-
         size = model.encoder.description["size"]
-        return Graph(lambda length: resampling_matrix(length, size), model.symbolic_logits)
+        return Graph(size, is_shrunk=False, logits=model.symbolic_logits)
