@@ -13,7 +13,14 @@ from histocaps.pipeline.errors import InputError, listing, printable
 from histocaps.pipeline.files import read_json
 from histocaps.pipeline.labels.sheet import read_sheet
 from histocaps.pipeline.split.groups import join
-from histocaps.train.evaluation.comparison import NAMES, compare, limits, p_text, verdict
+from histocaps.train.evaluation.comparison import (
+    NAMES,
+    compare,
+    groups_text,
+    limits,
+    p_text,
+    verdict,
+)
 from histocaps.train.evaluation.predictions import Predictions
 
 Columns = dict[str, list[str]]
@@ -123,7 +130,7 @@ def _table(sides: tuple[Side, Side], subset: str | None, groups: str | None) -> 
     names, count = (printable(sides[0].name), printable(sides[1].name)), len(set(first.groups))
     differences = compare(first.estimates(), second.estimates())
     tiles = f"{len(set(first.tiles))} {subset} tiles"
-    yield f"A is {names[0]} and B is {names[1]}, on {tiles} in {count} groups."
+    yield f"A is {names[0]} and B is {names[1]}, on {tiles} in {groups_text(count)}."
     yield f"{'':<18}{'A':>7}{'B':>7}   A - B in points (95% interval)"
     for metric, each in differences.items():
         values = f"{NAMES[metric]:<18}{each['first']:>7.1%}{each['second']:>7.1%}"

@@ -35,7 +35,7 @@ def test_three_groups_show_no_difference(tmp_path):
     write(tmp_path / "other.csv", 8, groups=3)
     output = run(tmp_path, "compare", "one.csv", "other.csv")
     assert re.search(r"\+10.0 \(-\d+.\d to \+\d+.\d\), p = 0.25", output)
-    assert "3 groups are too few" in output
+    assert "3 groups cannot show" in output
     assert "30 groups" in run(tmp_path, "compare", "one.csv", "other.csv", "--groups", "none")
 
 

@@ -83,7 +83,7 @@ class Surveyor:
             import cv2
 
             tiles, picture, mask = find_tissue(ScannedSlide(self.folder / slide.entry.name), grid)
-            scale = min(1, PICTURE_SIDE / max(mask.shape))
+            scale = PICTURE_SIDE / max(mask.shape)
             size = [max(1, round(scale * each)) for each in mask.shape[::-1]]
             small, inside = (
                 cv2.resize(each, size, interpolation=cv2.INTER_AREA)

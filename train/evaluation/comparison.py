@@ -45,6 +45,10 @@ def compare(
     return found
 
 
+def groups_text(count: int) -> str:
+    return f"{count} group" + "s" * (count != 1)
+
+
 def p_text(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
@@ -66,5 +70,5 @@ def verdict(names: tuple[str, str], accuracy: Difference, groups: int) -> str:
             )
         return f"{claim}."
     if groups < FEWEST_GROUPS:
-        return f"{groups} groups are too few to show any difference between {both} ({p})."
+        return f"{groups_text(groups)} cannot show any difference between {both} ({p})."
     return f"These {groups} groups do not show that {both} differ in accuracy ({span}, {p})."

@@ -3,6 +3,8 @@
 from statistics import fmean
 from typing import Any
 
+from histocaps.train.evaluation.comparison import groups_text
+
 Details = dict[str, Any]
 
 FEWEST_GROUPS, FEWEST_IN_CLASS = 10, 3
@@ -15,7 +17,7 @@ def too_small(test: Details, is_validated: bool | None) -> str:
     if is_validated is None:  # Another cohort need not have every class.
         scarce = [name for name in scarce if test["by_class"][name]["groups"]]
     if test["groups"] < FEWEST_GROUPS:
-        why = f"it has {test['groups']} groups"
+        why = f"it has {groups_text(test['groups'])}"
     elif scarce:
         why = f"it has under {FEWEST_IN_CLASS} groups of {', '.join(scarce[:5])}"
     else:
@@ -82,7 +84,7 @@ def summary(details: Details) -> str:
         kinds.keys() & details.keys(), key=lambda each: (each != details["headline"], each)
     ):
         tiles = f"{details[name]['tiles']}{' synthetic' * data['synthetic']} tiles"
-        groups = f"{details[name]['groups']} groups"
+        groups = groups_text(details[name]["groups"])
         lines.append(f"{kinds[name]} {accuracy_text(details[name])} on {tiles} in {groups}.")
     lines += [details["too_small"], f"Kept apart: {data['kept_apart']}.", *data["cautions"]]
     if shifts := details["shifts"]:

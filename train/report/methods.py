@@ -66,9 +66,11 @@ def _settings(values: Section) -> str:
 
 def _model(model: Section) -> list[str]:
     card, folds = model["model"], model["folds"]
-    stores = "; ".join(f"{name}: {_settings(each)}" for name, each in card["preprocessing"].items())
+    name, kind = model["name"], card["recipe"]["architecture"]
+    name += f" (a {kind})" * (kind != name)
+    stores = "; ".join(f"{key}: {_settings(each)}" for key, each in card["preprocessing"].items())
     sentences = [
-        f"The model {model['name']} ({card['recipe']['architecture']}) was fitted on the "
+        f"The model {name} was fitted on the "
         f"preprocessed tiles ({stores}), with {_settings(card['recipe'])}.",
         card["chosen"],
     ]
@@ -87,7 +89,10 @@ def _model(model: Section) -> list[str]:
         ]
     if model["result"]["patients"]:
         sentences.append("For patients with one label, the tiles' probabilities were averaged.")
-    return [*sentences, model["too_small"], f"It ran on {', '.join(card['run'].values())}."]
+    too_small = (
+        model["too_small"] and model["too_small"].rsplit(". ", 1)[0] + "."
+    )  # Not its advice.
+    return [*sentences, too_small, f"It ran on {', '.join(card['run'].values())}."]
 
 
 def methods_paragraph(split: Section, models: list[Section], data: Section) -> str:

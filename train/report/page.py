@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from histocaps.pipeline.files import replacing
-from histocaps.train.evaluation.comparison import p_text
+from histocaps.train.evaluation.comparison import groups_text, p_text
 from histocaps.train.report.drawing import address
 from histocaps.train.report.manuscript import write_manuscript_files
 
@@ -26,7 +26,7 @@ def write_page(
     environment.filters["percent"] = lambda value: "n/a" if value is None else f"{value:.1%}"
     environment.filters["decimal"] = lambda value: "n/a" if value is None else f"{value:.3f}"
     environment.filters["points"] = lambda value: f"{100 * value:+.1f}"
-    environment.filters["p"] = p_text
+    environment.filters |= {"p": p_text, "groups": groups_text}
     environment.filters["source"] = lambda image: (
         address("svg+xml", image) if isinstance(image, bytes) else image
     )
