@@ -50,7 +50,9 @@ def _allowed(schema: dict[str, Any]) -> str:
     if schema["type"] == "array":
         return f"a list of {_allowed(schema['items'])}"
     ends = (("from", schema.get("minimum")), ("to", schema.get("maximum")))
-    limits = "".join(f" {word} {end}" for word, end in ends if end is not None)
+    limits = "".join(
+        f" {word} {str(end).removesuffix('.0')}" for word, end in ends if end is not None
+    )
     return (KINDS | NUMBERS)[schema["type"]] + limits
 
 

@@ -113,12 +113,17 @@ def test_the_head_learns_to_ignore_what_restaining_changes_in_its_own_rows():
 
 def test_a_class_without_tiles_is_never_predicted_and_one_group_per_class_still_fits():
     labels = np.repeat([0, 2], 4)
-    features = np.c_[labels, np.ones(8)]
+    features = np.c_[labels - 1, np.zeros(8)]  # The missing class would lie between the others.
     folds = np.split(np.arange(8), 2)
     head, _, was_scored = discriminant.fit_best(
         features, labels, folds, 3, [Setting(0, 2, 0.1)], (labels[:0], features[:0])
     )
-    assert head.logits(np.c_[[0, 0.9, 1.1, 2], np.ones(4)]).argmax(axis=1).tolist() == [0, 0, 2, 2]
+    assert head.logits(np.c_[[-1, -0.1, 0.1, 1], np.zeros(4)]).argmax(axis=1).tolist() == [
+        0,
+        0,
+        2,
+        2,
+    ]
     assert not was_scored
 
 
