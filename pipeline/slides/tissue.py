@@ -11,7 +11,7 @@ from histocaps.pipeline.slides.scale import Grid
 from histocaps.pipeline.transforms.arrays import Bytes
 
 CELL = 16  # Pixels of the mask along a tile's side.
-MOST_MASK_PIXELS = 40_000_000
+MOST_MASK_PIXELS = 16_000_000
 PICTURE_SIDE = 1400
 CHUNK = 2048  # Level-0 pixels read at a time, in case the slide has no coarser level.
 LEAST_CHROMA = 12  # Levels between a pixel's strongest and weakest colour, over those of the glass.
