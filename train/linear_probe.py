@@ -28,7 +28,6 @@ class Source(TypedDict):
 
     encoder: Description  # With its parts up to the deepest in use.
     name: str
-    precision: str  # In which the store was built.
 
 
 class LinearProbe:
@@ -62,9 +61,7 @@ class LinearProbe:
         if len(self._weights) > len(self.head):
             return self._weights
         source = self.source
-        return self._weights | needed_weights(
-            source["name"], source["encoder"], source["precision"]
-        )
+        return self._weights | needed_weights(source["name"], source["encoder"])
 
 
 def _settings(recipe: "Probe", parts: list[Part]) -> list[Setting]:
@@ -100,9 +97,7 @@ def fit_probe(recipe: "Probe", examples: Examples) -> Fitted:
     needed = [part for part, stop in zip(parts, stops, strict=True) if stop <= setting.stop]
     used = needed[-1:] if setting.start else needed
     encoder = store["encoder"] | {"parts": list(map(list, needed))}
-    source = Source(
-        encoder=encoder, name=store["parameters"]["weights"], precision=store["run"]["precision"]
-    )
+    source = Source(encoder=encoder, name=store["parameters"]["weights"])
     chosen = (
         f"Its head is a linear discriminant with shrinkage {setting.shrinkage:g}, on these "
         f"features of {source['name']}: {', '.join(part.name for part in used)}."

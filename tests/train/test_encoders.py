@@ -48,7 +48,7 @@ def refusal(encoder):
 def test_each_variant_gives_the_features_of_its_own_library(tmp_path, name):
     write_weights(tmp_path / name, name)
     with chdir(tmp_path):
-        found = load_encoder(name, 48, "float32", False)(IMAGE)
+        found = load_encoder(name, 48, "float32")(IMAGE)
     assert found == pytest.approx(EXPECTED[name], abs=1e-4, rel=1e-5)
 
 

@@ -144,9 +144,7 @@ class TestWithAnEncoder:
     def test_the_store_holds_each_tiles_features_whatever_its_batch(self, probed):
         store = xarray.open_zarr(probed / "data/stores/embedding.zarr")
         with chdir(probed):
-            alone = load_encoder("encoder", 48, "float32", False)(
-                to_side(tissue("airy", 3), 48)[None]
-            )
+            alone = load_encoder("encoder", 48, "float32")(to_side(tissue("airy", 3), 48)[None])
         assert (store.image.sel(tile="airy/secret3_0.png").values == alone).all()
         assert "(48, 72) (tile, feature)" in run(probed, "inspect", "embedding")
 

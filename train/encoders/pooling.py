@@ -13,7 +13,7 @@ from histocaps.train.engine.backend import computing_in, start
 
 # Transformers are pooled at up to six depths, or as few as three if they are wide.
 FEATURES, FEWEST_DEPTHS, MOST_DEPTHS = 4608, 3, 6
-BATCH = {"cpu": 4, "gpu": 64}  # Never 1, on which TensorFlow can spin for ever in a ResNet.
+BATCH = {"cpu": 4, "gpu": 64}  # Never 1, for which oneDNN has only very slow convolutions.
 AT_ONCE = {"cpu": 16, "gpu": 2}  # Batches in flight, which bounds the memory for any core count.
 
 
@@ -94,38 +94,20 @@ class Encoder:
         return np.concatenate(found)
 
 
-def _as_computed(weights: Weights, precision: str) -> Weights:
-    """With the kernels rounded as that precision rounds them.
-
-    That rounding is the same for every tile, so a head learns it. The rest averages out.
-    """
-    from ml_dtypes import bfloat16
-
-    return {
-        name: each.astype(bfloat16).astype(np.float32)
-        if precision == "bfloat16" and name.endswith("kernel")
-        else each
-        for name, each in weights.items()
-    }
-
-
-def load_encoder(name: str, size: int, precision: str, as_saved: bool) -> Encoder:
-    """`as_saved` gives what a saved model makes of it, which always computes in float32."""
+def load_encoder(name: str, size: int, precision: str) -> Encoder:
     trunk, weights, mean, deviation = load_pretrained(name, size)
     description = Description(trunk=trunk, size=size, mean=mean, deviation=deviation, parts=[])
-    weights = _as_computed(weights, precision)
-    return Encoder(description, weights, "float32" if as_saved else precision)
+    return Encoder(description, weights, precision)
 
 
-def needed_weights(name: str, description: Description, precision: str) -> Weights:
+def needed_weights(name: str, description: Description) -> Weights:
     """Those up to the deepest of the description's parts."""
     found = load_pretrained(name, description["size"])
     if found.trunk["checksum"] != description["trunk"]["checksum"]:
         raise InputError(f"the embedding store is from other files than {name}. Run `dvc repro`.")
     deepest = Part(*description["parts"][-1]).block
-    kept = {
+    return {
         name: each
         for name, each in found.weights.items()
         if not (block := re.match(r"block(\d+)", name)) or int(block[1]) <= deepest
     }
-    return _as_computed(kept, precision)

@@ -1,7 +1,7 @@
 """The vision transformer (Dosovitskiy et al., 2021), with layer scale, registers and SwiGLU.
 
-Under bfloat16, only the products and what lies between them are rounded. The running sum of the
-blocks and its norms stay in float32.
+Under bfloat16, only the products with weights and the activation are rounded. Attention, the
+running sum of the blocks and its norms stay in float32.
 """
 
 from typing import Any
@@ -81,9 +81,8 @@ class Block(_Part):
 
     def attend(self, rows: Any, count: int) -> Any:
         heads, width = self.settings["heads"], self.settings["width"]
-        joined = ops.reshape(
-            self.linear(rows, "attention_"), (-1, count, 3 * heads, width // heads)
-        )
+        joined = ops.cast(self.linear(rows, "attention_"), "float32")
+        joined = ops.reshape(joined, (-1, count, 3 * heads, width // heads))
         query, key, value = ops.split(ops.transpose(joined, (0, 2, 1, 3)), 3, axis=1)
         scores = ops.matmul(query * (width // heads) ** -0.5, ops.transpose(key, (0, 1, 3, 2)))
         mixed = ops.matmul(ops.softmax(scores), value)

@@ -60,8 +60,8 @@ class Embed(Encoding, StoreRecipe):
         from histocaps.train.engine.backend import explain_unused_gpu, start
 
         explain_unused_gpu()
-        run = start()[1].record(start()[1].precision(self.precision))
-        started = self.using(load_encoder(self.weights, self.size, run["precision"], for_check))
+        run = start()[1].record("float32" if for_check else start()[1].precision(self.precision))
+        started = self.using(load_encoder(self.weights, self.size, run["precision"]))
         started._run = run
         return started
 
