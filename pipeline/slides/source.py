@@ -5,21 +5,18 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from histocaps.pipeline import paths
 from histocaps.pipeline.console import progress
 from histocaps.pipeline.errors import InputError, listing
-from histocaps.pipeline.files import checksum, fingerprint
 from histocaps.pipeline.labels.reading import Label, Reading, check_spelling, label_tiles
 from histocaps.pipeline.labels.words import Grouping
 from histocaps.pipeline.params import Cutting, Labelling
 from histocaps.pipeline.questions import Question
+from histocaps.pipeline.slides.cutter import Cutter
 from histocaps.pipeline.slides.files import require_extra
-from histocaps.pipeline.slides.scale import Grid, scale_fault, true_scales
+from histocaps.pipeline.slides.scale import scale_fault, true_scales
 from histocaps.pipeline.slides.survey import Surveyed, Surveyor
-from histocaps.pipeline.slides.tiles import MIXED, UNANNOTATED, Listed, reading_order, tile_name
+from histocaps.pipeline.slides.tiles import Listed
 from histocaps.pipeline.sources.containers import Entry, TileError
 from histocaps.pipeline.sources.survey import File
 
@@ -107,21 +104,6 @@ def _scales(slides: list[Surveyed], cutting: Cutting) -> tuple[list[float], floa
     return known, cutting.mpp or max(known)
 
 
-def _capped(labels: NDArray[np.intp], most: int, seed: str) -> NDArray[np.bool_]:
-    """At most so many labelled tiles, from each class in turn, so that a rare one keeps its own.
-
-    The order of drawing depends on the slide alone, so a corrected label changes few others.
-    """
-    order = np.random.default_rng(int(seed, 16)).permutation(labels.size)
-    drawn = order[labels.flat[order] >= 0]
-    classes, turns = labels.flat[drawn], np.empty(len(drawn), np.intp)
-    for each in np.unique(classes):
-        turns[classes == each] = np.arange(np.count_nonzero(classes == each))
-    chosen = np.zeros(labels.shape, bool)
-    chosen.flat[drawn[np.argsort(turns, kind="stable")[:most]]] = True
-    return chosen
-
-
 def _label_slides(
     names: list[str],
     left_out: list[str],
@@ -177,57 +159,25 @@ def read_slides(
     slides = [each for each in slides if each.entry.name in by_slide]
     scales, mpp = _scales(slides, cutting)
 
-    files, labels, listed, pictures = [], [], {}, {}
+    cutter, cuts = Cutter(surveyor, mpp, shape, cutting.tiles_per_slide), {}
     with progress("tissue", len(slides), unit="slide") as bar:
         for slide, scale in zip(slides, scales, strict=True):
-            name, own = slide.entry.name, by_slide[slide.entry.name]
+            name = slide.entry.name
             try:
-                grid = Grid.over(slide.facts[:2], (shape[1] * mpp, shape[0] * mpp), scale)
-                if grid.lacks_detail(shape[1]):
-                    raise TileError(
-                        f"{scale:g} microns per pixel is too coarse for data.mpp, {mpp:g}"
-                    )
-                tissue, picture = surveyor.tissue(slide, grid)
-                if not tissue.any():
-                    raise TileError("no tissue was found on it")
+                cuts[name] = cutter.cut(slide, scale, by_slide[name], annotations.get(name))
             except TileError as error:
                 bad[name] = str(error)
-                continue
-            classes, numbers = [own.label], np.where(tissue, 0, UNANNOTATED)
-            if annotations:
-                classes, numbers = surveyor.annotated(slide, annotations[name], grid, tissue)
-            chosen = _capped(numbers, cutting.tiles_per_slide, slide.checksum)
-            # A small slide is stored whole, so that no correction of it changes any store.
-            stored = tissue if tissue.sum() <= cutting.tiles_per_slide else chosen
-            for row, column in reading_order(stored):
-                corner = column * grid.width, row * grid.height
-                key = fingerprint(slide.checksum, corner, grid[:2])
-                files.append(File(tile := tile_name(name, *corner), key, *shape, "picture", 0))
-                if chosen[row, column]:
-                    labels.append(
-                        own._replace(tile=tile, label=classes[numbers[row, column]], patient=name)
-                    )
-            kinds = {
-                "used": chosen,
-                "over the cap": (numbers >= 0) & ~chosen,
-                "mixed": numbers == MIXED,
-                "unannotated": tissue & (numbers == UNANNOTATED),
-            }
-            pictures[file := f"{checksum(picture)}.jpg"] = picture
-            counts = {kind: int(each.sum()) for kind, each in kinds.items()}
-            listed[name] = Listed(
-                mpp=scale, grid=list(grid), mark=slide.facts.mark, picture=file, counts=counts
-            )
             bar.update()
+    labels = [label for each in cuts.values() for label in each.labels]
     _refuse(bad, settings)
     if not labels:
         raise InputError("no tissue tile has a label. Over half of a tile must lie in one class.")
     check_spelling({each.label for each in labels})
     return SlideSource(
-        files,
+        [file for each in cuts.values() for file in each.files],
         _by_tile(reading, labels),
-        listed,
-        pictures,
+        {name: each.listed for name, each in cuts.items()},
+        {each.listed["picture"]: each.picture for each in cuts.values()},
         bad | bare | reading.unlabelled,
         list(annotations.values()),
         mpp,
