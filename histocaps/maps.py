@@ -1,5 +1,6 @@
 """Writes each slide's class map as a picture and as GeoJSON, and a table of the classes' areas."""
 
+import json
 import warnings
 from collections import Counter
 from pathlib import Path, PurePosixPath
@@ -80,7 +81,7 @@ class Maps:
         regions, picture = self._path(slide, ".geojson"), self._path(slide, ".png")
         if regions.is_file():
             with regions.open("rb") as file:
-                if file.read(100).startswith(b'{"generator": "histocaps"'):
+                if file.read(100).startswith(json.dumps(MARK).removesuffix("}").encode()):
                     return []
         return [path for path in (regions, picture) if path.exists()]
 

@@ -1,7 +1,7 @@
 """One call of a model on a user's inputs, which are either tiles or slides."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -36,14 +36,11 @@ class Run:
         self.slides = find_slides(inputs, predictor.bits, predictor.was_given_scale or bool(maps))
         self.shows_progress = shows_progress
 
-    def _bar(self, what: str, total: int) -> AbstractContextManager[Any]:
-        return progress(what, total) if self.shows_progress else nullcontext()
-
     def _blocks(
         self, what: str, tiles: Any, step: Callable[[list[Tile], Tensors], T]
     ) -> Iterator[tuple[list[Tile], T]]:
         tiles = list(tiles) if self.shows_progress else tiles
-        with self._bar(what, len(tiles) if self.shows_progress else 0) as bar:
+        with progress(what, len(tiles)) if self.shows_progress else nullcontext() as bar:
             for block, tensors in self.predictor.tensors(tiles, of_slide=bool(self.slides)):
                 yield block, step(block, tensors)
                 if bar is not None:
