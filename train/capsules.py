@@ -97,11 +97,11 @@ class ThreefoldMarginLoss(keras.losses.Loss):
         return {**super().get_config(), "folds": self.folds}
 
 
-def separable(filters: int, size: int, **options: Any) -> layers.Layer:
-    """A separable convolution that starts with the gain of an ordinary one.
+def separable(filters: int, name: str) -> layers.Layer:
+    """A separable 3x3 convolution that starts with the gain of an ordinary one.
 
     Keras' default makes each layer's output about six times weaker. After four layers and the
     squash nothing is left, and the stream never learns.
     """
-    unit_gain = keras.initializers.RandomNormal(stddev=1 / size)
-    return layers.SeparableConv2D(filters, size, depthwise_initializer=unit_gain, **options)
+    unit_gain = keras.initializers.RandomNormal(stddev=1 / 3)
+    return layers.SeparableConv2D(filters, 3, depthwise_initializer=unit_gain, name=name)

@@ -38,6 +38,9 @@ class Backend(Protocol):
     def upload(self, array: Any) -> Any:
         """A copy of `array` on the device."""
 
+    def convolution(self, dtype: str) -> Callable[..., Any] | None:
+        """A function of (images, weights, bias) that trains faster than `Conv2D`, or None."""
+
     def compile_steps(self, model: Any, batch: Batcher, learn: bool) -> Callable[[Any, Any], None]:
         """A function of (data, plan) that runs Keras' `train_step` on each row of the plan.
 

@@ -27,6 +27,10 @@ def upload(array: Any) -> Any:
     return jax.device_put(array)
 
 
+def convolution(dtype: str) -> None:
+    return None
+
+
 def _values(*groups: list[Any]) -> tuple[list[Any], ...]:
     return tuple([variable.value for variable in group] for group in groups)
 

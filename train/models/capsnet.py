@@ -64,14 +64,14 @@ class Capsnet(Loss, NetworkRecipe):
         from keras import layers
 
         from histocaps.train.capsules import PrimaryCapsules, separable
+        from histocaps.train.convolution import Convolution
 
-        convolution = separable if store == "enhanced" else layers.Conv2D
-        maps = convolution(self.filters, 3, activation="relu", name=f"{store}_1")(image)
-        # ReLU and max-pooling commute, and there are a quarter as many values after the pool.
-        maps = convolution(self.filters, 3, name=f"{store}_2")(maps)
-        maps = layers.ReLU()(layers.MaxPooling2D(2)(maps))
-        maps = convolution(self.filters, 3, activation="relu", name=f"{store}_3")(maps)
-        maps = convolution(self.filters, 3, activation="relu", name=f"{store}_4")(maps)
+        convolution = separable if store == "enhanced" else Convolution
+        maps = image
+        for number in (1, 2, 3, 4):
+            maps = convolution(self.filters, name=f"{store}_{number}")(maps)
+            # ReLU and max-pooling commute, and there are a quarter as many values after the pool.
+            maps = layers.ReLU()(layers.MaxPooling2D(2)(maps) if number == 2 else maps)
         return PrimaryCapsules(GRIDS[store], dtype="float32")(maps)
 
     def build(self, shapes: Shapes, classes: int, trunk: None = None) -> Any:

@@ -20,9 +20,11 @@ class Cnn(NetworkRecipe):
     def build(self, shapes: Shapes, classes: int, trunk: None = None) -> Any:
         from keras import Input, Model, layers
 
+        from histocaps.train.convolution import Convolution
+
         def branch(maps: Any, name: str) -> Any:
             for block in (1, 2, 3):
-                maps = layers.Conv2D(self.filters, 3, name=f"{name}_{block}")(maps)
+                maps = Convolution(self.filters, name=f"{name}_{block}")(maps)
                 # ReLU and max-pooling commute, and the pool leaves a quarter as many values.
                 maps = layers.ReLU()(layers.MaxPooling2D(3, strides=2)(maps))
             maps = layers.BatchNormalization(momentum=MOMENTUM, name=f"{name}_norm")(maps)

@@ -1,0 +1,46 @@
+"""The gradients that skip zeros, against their definition and against the library's."""
+
+import keras
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from histocaps.train.convolution import Convolution
+from histocaps.train.engine import sparse_gradients
+
+
+@given(st.integers(0, 1000), st.sampled_from([0, 0.1, 0.5, 1]))
+def test_each_slope_adds_its_filter_and_its_patch(seed, share):
+    random = np.random.default_rng(seed)
+    tiles, rows, columns, channels, filters = random.integers(1, [5, 11, 7, 20, 10])
+    images = random.standard_normal((tiles, rows + 2, columns + 2, channels), np.float32)
+    weights = random.standard_normal((3, 3, channels, filters), np.float32)
+    slopes = random.standard_normal((tiles, rows, columns, filters), np.float32)
+    slopes *= random.random(slopes.shape) < share
+    by_image, by_weight = np.zeros(images.shape), np.zeros(weights.shape)
+    for (tile, y, x, number), slope in np.ndenumerate(slopes):
+        by_image[tile, y : y + 3, x : x + 3] += slope * weights[..., number]
+        by_weight[..., number] += slope * images[tile, y : y + 3, x : x + 3]
+    found = sparse_gradients.gradients(images, weights, slopes)
+    np.testing.assert_allclose(found[0], by_image, atol=1e-4)
+    np.testing.assert_allclose(found[1], by_weight, atol=1e-4)
+
+
+def test_a_step_moves_the_weights_as_it_does_those_of_conv2d(monkeypatch):
+    def after_a_step(layer):
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.Input((14, 12, 3))])
+        for number, filters in enumerate([4, 16, 5]):  # Only the last has channels enough to skip.
+            model.add(layer(filters, name=f"conv{number}"))
+        for each in (keras.layers.MaxPooling2D(3, 2), keras.layers.ReLU()):
+            model.add(each)
+        model.compile(keras.optimizers.SGD(1.0), "mse", jit_compile=False)
+        model.train_on_batch(images, np.ones((3, *model.output_shape[1:])))
+        return np.concatenate([each.ravel() for each in model.get_weights()])
+
+    real, calls = sparse_gradients.gradients, []
+    monkeypatch.setattr(sparse_gradients, "gradients", lambda *a: calls.append(1) or real(*a))
+    images = np.random.default_rng(0).standard_normal((3, 14, 12, 3), np.float32)
+    expected = after_a_step(lambda filters, name: keras.layers.Conv2D(filters, 3, name=name))
+    np.testing.assert_allclose(after_a_step(Convolution), expected, atol=1e-5)
+    assert calls == [1]
