@@ -192,6 +192,7 @@ def evaluate_cohort(
         patients={each.tile: each.patient for each in labels if each.patient},
         shifted=_predict_shifted(predictor, [loaders[tile] for tile in tiles]) if shifts else {},
         further={"unseen": found.where(~seen)} if seen.any() else {},
+        is_cohort=True,
     )
     name = predictor.saved.folder.resolve().name
     section = model_section(name, out, lambda tile: loaders[tile].read())

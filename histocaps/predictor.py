@@ -15,8 +15,9 @@ from PIL import Image
 from histocaps.classifier import Prediction
 from histocaps.pipeline.copies import signatures
 from histocaps.pipeline.errors import InputError, listing
+from histocaps.pipeline.params import PLAUSIBLE
 from histocaps.pipeline.settings import RefusalError
-from histocaps.pipeline.slides.scale import LEAST_DETAIL, PLAUSIBLE, scale_fault
+from histocaps.pipeline.slides.scale import LEAST_DETAIL, scale_fault
 from histocaps.pipeline.sources.containers import (
     Folder,
     Source,
@@ -27,7 +28,7 @@ from histocaps.pipeline.sources.containers import (
 )
 from histocaps.pipeline.sources.images import decode, to_rgb
 from histocaps.pipeline.sources.tiles import Tile
-from histocaps.pipeline.stores.check import Tensors
+from histocaps.pipeline.stores.cache import Tensors
 from histocaps.pipeline.stores.recipe import joined
 from histocaps.pipeline.transforms.arrays import Bytes
 from histocaps.pipeline.transforms.resize import crop, resample
@@ -44,12 +45,13 @@ def source_tile(source: Source, member: str, name: str, bits: int | None) -> Til
     return Tile(name, lambda: decode(read(source, member), bits))
 
 
-def in_memory(pixels: Image.Image | NDArray[Any], bits: int | None) -> Bytes:
+def in_memory(pixels: Any, bits: int | None) -> Bytes:
     if isinstance(pixels, Image.Image):
         return to_rgb(pixels, bits)
-    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
-        raise TileError(f"expected uint8 (y, x, 3) RGB, received {pixels.dtype} {pixels.shape}")
-    return pixels
+    array = np.asarray(pixels)
+    if array.dtype != np.uint8 or array.ndim != 3 or array.shape[2] != 3 or not array.size:
+        raise TileError(f"expected uint8 (y, x, 3) RGB, received {array.dtype} {array.shape}")
+    return array
 
 
 def as_many(inputs: Any) -> Iterable[Any]:

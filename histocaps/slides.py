@@ -6,9 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-from PIL import Image
-
 from histocaps.pipeline.console import say
 from histocaps.pipeline.errors import InputError, printable
 from histocaps.pipeline.slides.files import is_slide, require_extra, slides_among
@@ -33,9 +30,7 @@ class Cut(NamedTuple):
 
 
 def _held(pixels: Any, bits: int | None) -> Slide:
-    return PlainImage(
-        in_memory(pixels if isinstance(pixels, Image.Image) else np.asarray(pixels), bits)
-    )
+    return PlainImage(in_memory(pixels, bits))
 
 
 def find_slides(inputs: Any, bits: int | None, is_asked: bool) -> dict[str, Opener]:

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from histocaps.pipeline.settings import RefusalError, Seed, Settings, Text, satisfies
 
 MOST_HELD_OUT = 0.95
+PLAUSIBLE = (0.05, 100)  # Microns per pixel: finer than light can show, to a printer's 250 dpi.
 
 
 def _is_pattern(text: str) -> bool:
@@ -26,7 +27,7 @@ Texts = Annotated[
     list[Text], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
 ]
 Pattern = Annotated[str, Field(description="none, or a regular expression"), satisfies(_is_pattern)]
-Microns = Annotated[float, Field(ge=0.05, le=100)]
+Microns = Annotated[float, Field(ge=PLAUSIBLE[0], le=PLAUSIBLE[1])]
 Level = Annotated[
     int,
     Field(description="a folder level (1 is the top folder, -1 holds the tile)"),

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.linalg import cholesky, solve_triangular
 from scipy.special import log_softmax
 
+from histocaps.train.batches import in_blocks
 from histocaps.train.calibration import fit_temperature
 
 Array = NDArray[Any]
@@ -50,8 +51,8 @@ class Moments(NamedTuple):
     def of(cls, features: Array, labels: Array, rows: Array, classes: int) -> "Moments":
         width = features.shape[1]
         sums, products = np.zeros((classes, width)), np.zeros((width, width))
-        for first in range(0, len(rows), BLOCK):
-            block = features[part := rows[first : first + BLOCK]].astype(np.float64)
+        for part in in_blocks(rows, BLOCK):
+            block = features[part].astype(np.float64)
             sums += np.eye(classes)[labels[part]].T @ block
             products += block.T @ block
         return cls(np.bincount(labels[rows], minlength=classes), sums, products)
@@ -124,6 +125,7 @@ def fit_best(
         changes = noise[1][np.isin(noise[0], rows)].astype(np.float64)
         return Moments.of(features, labels, rows, classes).with_noise(changes)
 
+    # A fold's moments are summed again below, since those of a wide encoder are too large to keep.
     whole = moments(np.concatenate(folds))
     held_out: dict[Setting, list[Array]] = {each: [] for each in settings}
     scored = []

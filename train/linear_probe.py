@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from histocaps.pipeline.split.assignment import group_folds
+from histocaps.train.batches import in_blocks
 from histocaps.train.discriminant import Linear, Setting, fit_best
 from histocaps.train.encoders.checkpoint import Weights
 from histocaps.train.encoders.pooling import Description, Encoder, Part, needed_weights
-from histocaps.train.network import in_blocks
 from histocaps.train.recipe import Examples, Fitted, Record
 
 if TYPE_CHECKING:

@@ -1,27 +1,22 @@
 """A Keras model with its input statistics: stored tensors in, scores out."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
+from histocaps.train.batches import in_blocks, map_batches, standardise
 from histocaps.train.engine.backend import computing_in, start
 from histocaps.train.recipe import NetworkRecipe
-
-BLOCK = 512  # Rows read at a time.
 
 
 class Input(TypedDict):
     shape: list[int]
     mean: list[float]
     deviation: list[float]
-
-
-def in_blocks(rows: NDArray[np.intp], size: int = BLOCK) -> Iterator[NDArray[np.intp]]:
-    return (rows[first : first + size] for first in range(0, len(rows), size))
 
 
 def input_statistics(array: NDArray[Any], rows: NDArray[np.intp]) -> Input:
@@ -70,13 +65,7 @@ class Network:
         return start()[0].compile_forward(shortened, self.standardise)
 
     def standardise(self, tensors: Sequence[Any]) -> list[Any]:
-        from keras import ops
-
-        return [
-            (ops.cast(tensor, "float32") - np.array(each["mean"], np.float32))
-            / np.array(each["deviation"], np.float32)
-            for tensor, each in zip(tensors, self.inputs, strict=True)
-        ]
+        return [standardise(*each) for each in zip(tensors, self.inputs, strict=True)]
 
     def _mean_output(
         self,
@@ -85,16 +74,16 @@ class Network:
         rows: NDArray[np.intp] | None,
         views: int,
     ) -> NDArray[np.float64]:
-        found, rows = [], np.arange(len(arrays[0])) if rows is None else rows
-        for block in in_blocks(rows, self.batch_size):
-            padded = np.resize(block, self.batch_size)  # One shape, so one compilation.
-            batch = [array[padded] for array in arrays]
+        def mean_output(chosen: NDArray[np.intp]) -> Any:
+            batch = [array[chosen] for array in arrays]
             outputs = [
                 forward([np.ascontiguousarray(view(images, number)) for images in batch])
                 for number in range(views)
             ]
-            found.append(np.asarray(outputs, np.float64).mean(axis=0)[: len(block)])
-        return np.concatenate(found, dtype=np.float64)
+            return np.asarray(outputs, np.float64).mean(axis=0)
+
+        rows = np.arange(len(arrays[0])) if rows is None else rows
+        return map_batches(mean_output, rows, self.batch_size)
 
     def scores(
         self,

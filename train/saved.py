@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from histocaps.pipeline.errors import InputError
 from histocaps.pipeline.files import checksum, read_json, write_json
-from histocaps.pipeline.stores.check import TILE, Tensors, agrees, check_tensors
+from histocaps.pipeline.stores.cache import Tensors
+from histocaps.pipeline.stores.check import TILE, agrees, check_tensors
 from histocaps.pipeline.stores.format import address, check_version
 from histocaps.pipeline.stores.recipe import StoreRecipe, recorded_recipe
 from histocaps.train.calibration import probabilities

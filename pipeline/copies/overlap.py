@@ -66,6 +66,11 @@ def _candidates(
         return
     joined = np.concatenate(anchors)
     votes = _votes(joined, owners, groups)
+    # Most pairs have one vote, by chance. They are dropped before the dearer sort.
+    keys = owners[votes[:, 0]].astype(np.int64) * len(anchors) + owners[votes[:, 1]]
+    order = np.argsort(keys)
+    is_repeat = np.diff(keys[order]) == 0
+    votes = votes[np.union1d(order[1:][is_repeat], order[:-1][is_repeat])]
     offsets = -np.diff(joined["place"][votes] / 256, axis=1)[:, 0]
     pairs = owners[votes]
     order = np.lexsort((offsets[:, 0], pairs[:, 1], pairs[:, 0]))

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from histocaps.pipeline.params import PLAUSIBLE
 from histocaps.pipeline.sources.containers import TileError
 
-PLAUSIBLE = (0.05, 100.0)  # Finer than light can show, or as coarse as a printer's 250 dpi.
 LEAST_DETAIL = 0.75  # Of the working size. Enlarging does not bring detail back.
 
 

@@ -27,25 +27,28 @@ class Contents(NamedTuple):
     others: list[str]  # Files that are no images, and no annotations in use.
     slides: SlideSource | None
 
-    def account(self) -> Account:
-        account = give_account(self.reading, self.left_out, self.others)
+    def cutting(self) -> str:
+        """How the tiles were cut from slides, or an empty string."""
         if not self.slides:
-            return account
+            return ""
         listed, totals = self.slides.slides, Counter[str]()
         for each in listed.values():
             totals.update(each["counts"])
         classes = "the annotation that covers over half of them" * bool(self.slides.annotations)
-        sentence = (
+        return (
             f"They were cut from the tissue of {len(listed)} slides at {self.slides.mpp:g} microns "
             "per pixel, with colour profiles ignored, and have the class of "
             f"{classes or 'their slide'}. "
             f"Tissue tiles: {', '.join(f'{n} {kind}' for kind, n in totals.items() if n)}."
         )
-        scales = Counter(each["mpp"] for each in listed.values()).most_common()
-        return [
-            (sentence, [f"{n} slides have {mpp:g} microns per pixel" for mpp, n in scales]),
-            *account,
-        ]
+
+    def account(self) -> Account:
+        account = give_account(self.reading, self.left_out, self.others)
+        if not self.slides:
+            return account
+        scales = Counter(each["mpp"] for each in self.slides.slides.values()).most_common()
+        lines = [f"{n} slides have {mpp:g} microns per pixel" for mpp, n in scales]
+        return [(self.cutting(), lines), *account]
 
 
 def readable_by_class(files: list[File], labels: list[Label]) -> dict[str, list[File]]:

@@ -30,17 +30,12 @@ def _is_built(recipe: StoreRecipe, tiles: list[Tile]) -> bool:
 
 def _due(later: Sequence[StoreRecipe], tiles: list[Tile]) -> list[Transform]:
     """The transforms of the later stages, if any of their stores is to be built too."""
-    is_large = math.prod(read_json(paths.PIXELS)["size"]) > MOST_SHARED_PIXELS
-    due = (
-        []
-        if is_large
-        else [each for each in later if not each.stores or not _is_built(each, tiles)]
-    )
-    return (
-        [Transform.of(each.stage(), each) for each in due]
-        if any(each.stores for each in due)
-        else []
-    )
+    if math.prod(read_json(paths.PIXELS)["size"]) > MOST_SHARED_PIXELS:
+        return []
+    due = [each for each in later if not each.stores or not _is_built(each, tiles)]
+    if not any(each.stores for each in due):
+        return []
+    return [Transform.of(each.stage(), each) for each in due]
 
 
 def _reasons(problems: dict[str, str], most: int | None) -> str:

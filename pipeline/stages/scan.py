@@ -142,4 +142,11 @@ def run(data: Data, naming: Naming, keep: str | None, by_group: bool) -> None:
     _write_slides(slides)
     sources = [each.source for each in reading.groupings]
     write_json(paths.ORIGIN, {"synthetic": data.source == DEMO, "patients": sources})
-    write_json(paths.READING, {"account": account, "left_out": dict(sorted(left_out.items()))})
+    write_json(
+        paths.READING,
+        {
+            "account": account,
+            "cutting": found.cutting(),
+            "left_out": dict(sorted(left_out.items())),
+        },
+    )

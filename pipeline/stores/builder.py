@@ -9,7 +9,6 @@ from histocaps.pipeline import paths
 from histocaps.pipeline.files import fingerprint, publish, read_json, staging_folder
 from histocaps.pipeline.sources.tiles import Tile
 from histocaps.pipeline.stores.cache import Index
-from histocaps.pipeline.stores.check import check_tensors, draw_tile
 from histocaps.pipeline.stores.format import by_store, create, seal, shard_tiles, write_shard
 from histocaps.pipeline.stores.mapping import Transform, map_tiles
 from histocaps.pipeline.stores.recipe import StoreRecipe
@@ -30,7 +29,7 @@ def write_stores(
 ) -> None:
     """Write the transform's stores from its cache, and publish them in the folder `target`."""
     recipe, cache, _ = transform
-    examples, step = by_store(check_tensors(recipe, draw_tile())), shard_tiles(len(tiles))
+    examples, step = by_store(cache.take([index[tiles[0].key]])), shard_tiles(len(tiles))
     for store, arrays in examples.items():
         names = [tile.name for tile in tiles]
         create(staging / store, names, arrays, recipe.stores[store].dimensions)

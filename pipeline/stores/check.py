@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from histocaps.pipeline import paths
 from histocaps.pipeline.errors import InputError
 from histocaps.pipeline.files import replacing
+from histocaps.pipeline.stores.cache import Tensors
 from histocaps.pipeline.stores.format import address
 from histocaps.pipeline.stores.recipe import StoreRecipe, declaration, joined
 from histocaps.pipeline.transforms.arrays import Bytes
 from histocaps.pipeline.transforms.resize import resample
-
-Tensors = dict[str, NDArray[Any]]
 
 TILE = "check tile"  # Kept with its tensors, so that a later release may draw another.
 WORKING_SIZE = (128, 112)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Weights = dict[str, Array]
+Config = dict[str, Any]  # A network's layout, as plain JSON.
 
 # Classifying layers, and what serves pretraining alone.
 UNNEEDED = re.compile(r"(head|fc|classifier|pooler)\.|.*(mask_token|num_batches_tracked)$")
@@ -16,6 +17,10 @@ UNNEEDED = re.compile(r"(head|fc|classifier|pooler)\.|.*(mask_token|num_batches_
 
 class UnusableError(ValueError):
     """The files describe a network that cannot be built here. The message is the reason."""
+
+
+class SizeError(UnusableError):
+    """The network could be built, but not for tiles of this size."""
 
 
 class Checkpoint:

@@ -8,11 +8,15 @@ import numpy as np
 from histocaps.pipeline.errors import InputError
 from histocaps.pipeline.files import read_json
 from histocaps.train.encoders import presets, read_vit, resnet
-from histocaps.train.encoders.checkpoint import Checkpoint, UnusableError, Weights
+from histocaps.train.encoders.checkpoint import (
+    Checkpoint,
+    Config,
+    SizeError,
+    UnusableError,
+    Weights,
+)
 from histocaps.train.encoders.files import find_folder
 from histocaps.train.encoders.known import remembered_checksum
-
-Config = dict[str, Any]
 
 SUPPORTED = (
     "allowed: a ResNet or ViT in timm's format, a ViT or DINOv2 in that of transformers, or a "
@@ -89,7 +93,7 @@ def load_pretrained(name: str, size: int) -> Pretrained:
         family, config, weights = _read(folder, saved, size)
         mean, deviation = _input_scale(folder, saved)
     except (ValueError, TypeError, AttributeError) as error:  # Also from a malformed config.json.
-        advice = "" if "does not divide the size" in str(error) else f"; {SUPPORTED}"
+        advice = "" if isinstance(error, SizeError) else f"; {SUPPORTED}"
         raise InputError(f"the network in {name} cannot be used ({error}){advice}.") from error
     trunk = Trunk(family=family, config=config, checksum=remembered_checksum(folder))
     return Pretrained(trunk, weights, mean, deviation)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 
 from histocaps.pipeline.errors import InputError
+from histocaps.train.batches import map_batches, standardise
 from histocaps.train.encoders.checkpoint import Array, Weights
 from histocaps.train.encoders.loader import Trunk, build_trunk, is_transformer, load_pretrained
 from histocaps.train.engine.backend import computing_in, start
@@ -78,20 +79,16 @@ class Encoder:
         self._forward = backend.compile_forward(self.model, self.standardise, fuse)
 
     def standardise(self, tensors: list[Any]) -> Any:
-        from keras import ops
-
-        centred = ops.cast(tensors[0], "float32") - np.array(self.description["mean"], np.float32)
-        return centred / np.array(self.description["deviation"], np.float32)
+        return standardise(tensors[0], self.description)
 
     def __call__(self, images: Array) -> Array:
         """float32 (tile, feature) of (tile, size, size, 3) RGB up to 255. Threads may call it."""
-        found = []
-        for first in range(0, len(images), self.batch_size):
-            batch = images[first : first + self.batch_size]
-            padded = np.resize(batch, (self.batch_size, *batch.shape[1:]))  # So one compilation.
+
+        def features(rows: Array) -> Array:
             with self._turn:
-                found.append(np.asarray(self._forward([padded]))[: len(batch)])
-        return np.concatenate(found)
+                return np.asarray(self._forward([images[rows]]))
+
+        return map_batches(features, np.arange(len(images)), self.batch_size)
 
 
 def load_encoder(name: str, size: int, precision: str) -> Encoder:

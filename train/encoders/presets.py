@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 
 from histocaps.pipeline.errors import InputError
-from histocaps.train.encoders.checkpoint import UnusableError, Weights
+from histocaps.train.encoders.checkpoint import Config, SizeError, UnusableError, Weights
 from histocaps.train.encoders.files import first_line
 from histocaps.train.encoders.read_vit import resize_positions
 from histocaps.train.engine.backend import backend_name, quietly, start
-
-Config = dict[str, Any]
 
 FAMILIES = ("ResNetBackbone", "ViTBackbone", "DINOV2Backbone")
 
@@ -56,7 +54,7 @@ def _read(models: Any, folder: Path, size: int) -> tuple[str, Config, Weights]:
     side = None if family == "ResNetBackbone" else size
     config["image_shape"], options = [side, side, 3], {}
     if size % (patch := int(np.max(config.get("patch_size", 1)))):
-        raise UnusableError(f"its patch of {patch} px does not divide the size, {size}")
+        raise SizeError(f"its patch of {patch} px does not divide the size, {size}")
     if family == "DINOV2Backbone":
         config["use_mask_token"] = False  # It serves pretraining, and would get no gradient.
         options["image_shape"] = (size, size, 3)  # KerasHub resizes its positions as it reads.

@@ -2,15 +2,20 @@
 
 import math
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from histocaps.train.encoders.checkpoint import Array, Checkpoint, UnusableError, Weights
-
-Config = dict[str, Any]
+from histocaps.train.encoders.checkpoint import (
+    Array,
+    Checkpoint,
+    Config,
+    SizeError,
+    UnusableError,
+    Weights,
+)
 
 
 class Names(NamedTuple):
@@ -141,7 +146,7 @@ class _Reader:
         checkpoint, names, first = self.checkpoint, self.names, f"{self.names.blocks}.0."
         if size % self.patch:
             near = size // self.patch * self.patch
-            raise UnusableError(
+            raise SizeError(
                 f"its patch of {self.patch} px does not divide the size, {size}: "
                 f"{near} or {near + self.patch} would do"
             )

@@ -6,9 +6,7 @@ Its four stages are called blocks here, like a transformer's, and each has sever
 import re
 from typing import Any
 
-from histocaps.train.encoders.checkpoint import Checkpoint, Weights
-
-Config = dict[str, Any]
+from histocaps.train.encoders.checkpoint import Checkpoint, Config, Weights
 
 TIMM_NAME = re.compile(r"(tv_|wide_)?resnet\d+(_2)?")
 NORM = {

@@ -8,7 +8,7 @@ from typing import Any
 
 from keras import Input, layers, ops
 
-Config = dict[str, Any]
+from histocaps.train.encoders.checkpoint import Config
 
 
 class _Part(layers.Layer):

@@ -11,10 +11,10 @@ FEWEST_GROUPS, FEWEST_IN_CLASS = 10, 3
 METRICS = ("balanced_accuracy", "f1", "auc", "log_loss")
 
 
-def too_small(test: Details, is_validated: bool | None) -> str:
-    """Why the test set is too small, or an empty string. None: it cannot be cross-validated."""
+def too_small(test: Details, is_cohort: bool) -> str:
+    """Why the test set is too small, or an empty string."""
     scarce = [name for name, each in test["by_class"].items() if each["groups"] < FEWEST_IN_CLASS]
-    if is_validated is None:  # Another cohort need not have every class.
+    if is_cohort:  # Another cohort need not have every class.
         scarce = [name for name in scarce if test["by_class"][name]["groups"]]
     if test["groups"] < FEWEST_GROUPS:
         why = f"it has {groups_text(test['groups'])}"
@@ -22,12 +22,15 @@ def too_small(test: Details, is_validated: bool | None) -> str:
         why = f"it has under {FEWEST_IN_CLASS} groups of {', '.join(scarce[:5])}"
     else:
         return ""
-    advice = {
-        True: " Go by the cross-validation.",
-        False: " Use cross-validation over every tile, with split.test=0.",
-        None: " Add patients, or pool the cohorts and use cross-validation, with split.test=0.",
-    }
-    return f"The test set is too small to judge a model: {why}.{advice[is_validated]}"
+    return f"The test set is too small to judge a model: {why}."
+
+
+def advice_if_too_small(is_cohort: bool, is_validated: bool) -> str:
+    if is_cohort:
+        return "Add patients, or pool the cohorts and use cross-validation, with split.test=0."
+    if is_validated:
+        return "Go by the cross-validation."
+    return "Use cross-validation over every tile, with split.test=0."
 
 
 def _figures(scored: Details) -> Details:

@@ -75,6 +75,7 @@ def write_results(
     patients: Mapping[str, str],
     shifted: Mapping[str, int],
     further: Mapping[str, Predictions],
+    is_cohort: bool = False,
 ) -> str:
     """Write every file, and return the main result in words.
 
@@ -83,6 +84,7 @@ def write_results(
         patients: By tile, where they are known.
         shifted: The class predicted for each SHIFT/TILE, if those were scored.
         further: `cv` for out-of-fold predictions, or `unseen` for the clean part of a cohort.
+        is_cohort: Whether the tiles are from outside the workspace.
     """
     classes = found.classes
     columns = zip(found.tiles, found.labels, found.subsets, found.probabilities, strict=True)
@@ -97,12 +99,13 @@ def write_results(
     details: dict[str, Any] = {
         name: _score(each, patients) for name, each in parts.items() if len(each.tiles)
     }
-    is_validated = None if "shared_patients" in data else "cv" in details
-    small = headline.too_small(details["test"], is_validated) if "test" in details else ""
+    small = headline.too_small(details["test"], is_cohort) if "test" in details else ""
+    advice = headline.advice_if_too_small(is_cohort, "cv" in details)
     main = "cv" if "cv" in details and (small or "test" not in details) else "test"
     details |= {
         "headline": main,
-        "too_small": small,
+        "too_small": small and f"{small} {advice}",
+        "why_too_small": small,
         "data": {name: value for name, value in data.items() if name not in NAMING_TILES},
         "model": {
             name: value for name, value in card.items() if name not in ("familiarity", "patients")

@@ -85,6 +85,7 @@ def data_section(dataset: Dataset, recipes: list[StoreRecipe], load: Load) -> di
     return {
         **_copies(dataset.tiles, load),
         "account": reading["account"],
+        "cutting": reading["cutting"],
         "groups": len(set(dataset.groups)),
         "working_size": stores["raw"].attributes["working_size"],
         "counts": _counts(dataset),

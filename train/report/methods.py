@@ -24,12 +24,9 @@ def _data(split: Section, data: Section) -> list[str]:
     sentences = [
         f"We used {sum(counts.values())} {'synthetic demo ' * split['synthetic']}tiles in "
         f"{len(counts)} classes ({classes}), at a working size of {width} x {height} pixels"
-        + (f" and {data['mpp']:.3g} microns per pixel." if data["mpp"] else ".")
+        + (f" and {data['mpp']:.3g} microns per pixel." if data["mpp"] else "."),
+        data["cutting"],
     ]
-    if data["slides"]:
-        sentences += [
-            sentence for sentence, _ in data["account"] if sentence.startswith("They were cut")
-        ]
     reasons: Counter[str] = Counter(data["exclusions"])
     excluded = "; ".join(f"{why}: {count}" for why, count in sorted(reasons.items()))
     sentences.append(
@@ -89,10 +86,7 @@ def _model(model: Section) -> list[str]:
         ]
     if model["result"]["patients"]:
         sentences.append("For patients with one label, the tiles' probabilities were averaged.")
-    too_small = (
-        model["too_small"] and model["too_small"].rsplit(". ", 1)[0] + "."
-    )  # Not its advice.
-    return [*sentences, too_small, f"It ran on {', '.join(card['run'].values())}."]
+    return [*sentences, model["why_too_small"], f"It ran on {', '.join(card['run'].values())}."]
 
 
 def methods_paragraph(split: Section, models: list[Section], data: Section) -> str:

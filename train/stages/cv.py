@@ -72,6 +72,7 @@ def _write(
     plan: list[Fold],
     logits: list[Array],
     figures: list[dict[str, float]],
+    scarce: str,
 ) -> None:
     classes, labels, folder = dataset.classes, dataset.labels, paths.REPORTS / name
     rows = (
@@ -95,7 +96,7 @@ def _write(
         "folds": plan[-1].number,
         "repeats": plan[-1].repeat,
         **{metric: {"mean": mean(each), "std": stdev(each)} for metric, each in values.items()},
-        "scarce_classes": _scarce_classes(dataset, plan),
+        "scarce_classes": scarce,
         "each_fold": figures,  # As a list, it stays out of `dvc metrics diff`.
     }
     write_json(folder / "cv.json", {"cv": summary})
@@ -129,4 +130,4 @@ def run(name: str, recipe: Recipe, folds: int, repeats: int, split: Split) -> No
                 | {each: scores[each] for each in METRICS}
             )
             say(f"Fold {len(logits)} of {len(plan)}: accuracy {scores['accuracy']:.1%}.")
-        _write(name, dataset, plan, logits, figures)
+        _write(name, dataset, plan, logits, figures, scarce)

@@ -45,6 +45,7 @@ def _restained(tiles: list[Tile]) -> list[Tile]:
 
 
 def run(recipe: StoreRecipe, *, source: str) -> None:
+    recipe = recipe.started() if recipe.is_wanted else recipe  # Once, for both stores.
     store.run(recipe, source=source)
     shutil.rmtree(paths.RESTAINED, ignore_errors=True)
     tiles = _restained(accepted_tiles(source)) if recipe.is_wanted else []

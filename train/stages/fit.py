@@ -8,10 +8,10 @@ from histocaps.pipeline.errors import InputError
 from histocaps.pipeline.files import fingerprint, publish, read_json, staging_folder
 from histocaps.pipeline.stamps import stamp
 from histocaps.pipeline.stores.check import read_check
+from histocaps.train.batches import in_blocks
 from histocaps.train.calibration import fit_temperature
 from histocaps.train.dataset import Dataset
 from histocaps.train.familiarity import colour_statistics, fit_familiarity
-from histocaps.train.network import in_blocks
 from histocaps.train.recipe import Recipe
 from histocaps.train.saved import Card, save_model
 from histocaps.train.seen import pseudonyms

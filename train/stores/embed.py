@@ -61,6 +61,8 @@ class Embed(Encoding, StoreRecipe):
 
         explain_unused_gpu()
         run = start()[1].record("float32" if for_check else start()[1].precision(self.precision))
+        if run == self._run:
+            return self
         started = self.using(load_encoder(self.weights, self.size, run["precision"]))
         started._run = run
         return started
