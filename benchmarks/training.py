@@ -27,7 +27,7 @@ STORES = {"capsnet": ((50, 50, 3), np.uint8), "cnn": ((64, 64, 2), np.float16)}
 
 def _library_defaults() -> None:
     """Undo this project's own settings, so that the baseline is what a plain script gets."""
-    from histocaps.train.convolution import Convolution
+    from histocaps.train.layers import Convolution
 
     del Convolution.call
     if os.environ.get("KERAS_BACKEND") == "jax":

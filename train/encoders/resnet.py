@@ -52,6 +52,8 @@ def build(config: Config) -> tuple[Any, list[Any]]:
     """The input, of any size, and the maps after each block."""
     from keras import Input, layers
 
+    from histocaps.train.layers import BatchNorm
+
     def convolve(maps: Any, name: str, filters: int, size: int, stride: int) -> Any:
         if stride > 1 and size == 1:  # oneDNN's own strided form can corrupt memory.
             maps, stride = maps[:, ::stride, ::stride], 1
@@ -59,7 +61,7 @@ def build(config: Config) -> tuple[Any, list[Any]]:
             maps = layers.ZeroPadding2D(size // 2)(maps)
         padding = "valid" if stride > 1 else "same"
         maps = layers.Conv2D(filters, size, stride, padding, use_bias=False, name=name)(maps)
-        return layers.BatchNormalization(momentum=0.9, epsilon=1e-5, name=f"{name}_norm")(maps)
+        return BatchNorm(momentum=0.9, epsilon=1e-5, name=f"{name}_norm")(maps)
 
     def unit(maps: Any, name: str, convolutions: list[list[int]], stride: int) -> Any:
         shortcut, strided = maps, [size for _, size in convolutions].index(3) + 1

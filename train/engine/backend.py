@@ -41,6 +41,9 @@ class Backend(Protocol):
     def convolution(self, dtype: str) -> Callable[..., Any] | None:
         """A function of (images, weights, bias) that trains faster than `Conv2D`, or None."""
 
+    def batch_norm(self) -> Callable[..., Any] | None:
+        """Likewise, from (maps, scale, offset, epsilon) to the result, mean and variance."""
+
     def compile_steps(self, model: Any, batch: Batcher, learn: bool) -> Callable[[Any, Any], None]:
         """A function of (data, plan) that runs Keras' `train_step` on each row of the plan.
 

@@ -31,6 +31,10 @@ def convolution(dtype: str) -> None:
     return None
 
 
+def batch_norm() -> None:
+    return None
+
+
 def _values(*groups: list[Any]) -> tuple[list[Any], ...]:
     return tuple([variable.value for variable in group] for group in groups)
 

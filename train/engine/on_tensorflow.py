@@ -74,6 +74,19 @@ def convolution(dtype: str) -> Callable[..., Any] | None:
     return lambda *tensors: _convolve(*map(tf.convert_to_tensor, tensors))
 
 
+def _normalise(maps: Any, scale: Any, offset: Any, epsilon: float) -> Any:
+    """In one operation. Keras takes a dozen, each a pass over the maps in float32."""
+    normalised, mean, unbiased = tf.compat.v1.nn.fused_batch_norm(
+        maps, scale, offset, epsilon=epsilon
+    )
+    count = tf.cast(tf.reduce_prod(tf.shape(maps)[:-1]), tf.float32)
+    return normalised, mean, unbiased * (count - 1) / count
+
+
+def batch_norm() -> Callable[..., Any] | None:
+    return None if _has_gpu() else _normalise
+
+
 def compile_steps(model: Any, batch: Batcher, learn: bool) -> Callable[[Any, Any], None]:
     def steps(data: Any, plan: Any) -> None:
         def step(number: Any) -> list[Any]:

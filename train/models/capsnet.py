@@ -64,7 +64,7 @@ class Capsnet(Loss, NetworkRecipe):
         from keras import layers
 
         from histocaps.train.capsules import PrimaryCapsules, separable
-        from histocaps.train.convolution import Convolution
+        from histocaps.train.layers import Convolution
 
         convolution = separable if store == "enhanced" else Convolution
         maps = image

@@ -20,7 +20,7 @@ class Cnn(NetworkRecipe):
     def build(self, shapes: Shapes, classes: int, trunk: None = None) -> Any:
         from keras import Input, Model, layers
 
-        from histocaps.train.convolution import Convolution
+        from histocaps.train.layers import Convolution
 
         def branch(maps: Any, name: str) -> Any:
             for block in (1, 2, 3):

@@ -1,12 +1,14 @@
-"""The gradients that skip zeros, against their definition and against the library's."""
+"""The quicker ways to train a layer, against their definitions and against Keras' own."""
 
 import keras
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from histocaps.train.convolution import Convolution
 from histocaps.train.engine import sparse_gradients
+from histocaps.train.engine.backend import computing_in
+from histocaps.train.layers import BatchNorm, Convolution
 
 
 @given(st.integers(0, 1000), st.sampled_from([0, 0.1, 0.5, 1]))
@@ -44,3 +46,20 @@ def test_a_step_moves_the_weights_as_it_does_those_of_conv2d(monkeypatch):
     expected = after_a_step(lambda filters, name: keras.layers.Conv2D(filters, 3, name=name))
     np.testing.assert_allclose(after_a_step(Convolution), expected, atol=1e-5)
     assert calls == [1]
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.02)])
+def test_a_step_moves_the_weights_and_statistics_of_batch_norm_as_keras_does(precision, tolerance):
+    def after_a_step(layer):
+        keras.utils.set_random_seed(0)
+        with computing_in(precision):
+            model = keras.Sequential([keras.Input((2, 1, 3)), keras.layers.Dense(4)])
+            model.add(layer(momentum=0.6, epsilon=0.01))
+        model.compile(keras.optimizers.SGD(0.5), "mse", jit_compile=False)
+        model.train_on_batch(images, targets)
+        return np.concatenate([each.ravel() for each in model.get_weights()])
+
+    random = np.random.default_rng(0)
+    images, targets = (random.normal(1, 2, (3, 2, 1, each)).astype("float32") for each in (3, 4))
+    expected = after_a_step(keras.layers.BatchNormalization)
+    np.testing.assert_allclose(after_a_step(BatchNorm), expected, atol=tolerance)
