@@ -1,4 +1,4 @@
-"""All four stores, whole stage processes included, beside the plain definition."""
+"""All four stores by `dvc repro`, beside the plain definition."""
 
 import shutil
 import statistics
@@ -10,14 +10,13 @@ from pathlib import Path
 
 from PIL import Image
 
-from benchmarks.harness import Cost, Row, linked_workspace, python
+from benchmarks.harness import Cost, Row, linked_workspace, measure
 from histocaps.pipeline.sources.images import decode
 from histocaps.pipeline.sources.survey import SETTLED
 from histocaps.pipeline.transforms.resize import shrink_tile
 from tests import oracle
-from tests.support import set_params
 
-STAGES = ("scan", "raw", "enhance", "features")
+STORES = ("enhance", "features")  # DVC runs `scan` and `raw` for them.
 BASELINE_TILES = 12
 SMALL = 48
 
@@ -32,20 +31,20 @@ def baseline_seconds(files: list[Path]) -> float:
     return statistics.median(seconds)
 
 
-def build(folder: Path, cores: int | None = None) -> list[Cost]:
-    shutil.rmtree(folder / "data", ignore_errors=True)
-    return [python(folder, "histocaps", "pipeline", stage, cores=cores) for stage in STAGES]
+def _new_workspace(folder: Path, source: str = "tiles") -> Path:
+    shutil.rmtree(folder / "work", ignore_errors=True)
+    measure(folder, "histocaps", "init", "work", "--source", source)
+    return folder / "work"
 
 
-def _total(costs: list[Cost]) -> float:
-    return sum(cost.seconds for cost in costs)
+def build(folder: Path, cores: int | None = None, source: str = "tiles") -> Cost:
+    return measure(_new_workspace(folder, source), "dvc", "repro", *STORES, cores=cores)
 
 
-def _summary(costs: list[Cost], count: int) -> str:
-    parts = ", ".join(f"{n} {c.seconds:.1f}" for n, c in zip(STAGES, costs, strict=True))
+def _summary(cost: Cost, count: int) -> str:
     return (
-        f"{_total(costs):.1f} s ({parts}); {1000 * _total(costs) / count:.2f} ms a tile; "
-        f"peak {max(cost.megabytes for cost in costs):.0f} MB"
+        f"{cost.seconds:.1f} s; {1000 * cost.seconds / count:.2f} ms a tile; "
+        f"peak {cost.megabytes:.0f} MB"
     )
 
 
@@ -56,22 +55,21 @@ def speed(files: list[Path], count: int) -> Iterator[Row]:
     yield "Plain float64 definition, one core", f"{1000 * plain:.0f} ms a tile"
     with linked_workspace(files, count) as folder:
         one = build(folder, cores=1)
-        ratio = plain * count / _total(one)
+        ratio = plain * count / one.seconds
         yield f"{count:,} tiles, one core", f"{_summary(one, count)}; **{ratio:.1f}x** plain"
         two = build(folder, cores=2)
-        ratio = _total(one) / _total(two)
+        ratio = one.seconds / two.seconds
         yield f"{count:,} tiles, two cores", f"{_summary(two, count)}; **{ratio:.2f}x** one core"
         with zipfile.ZipFile(
             folder / "t.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1
         ) as packed:
             for file in (folder / "tiles").glob("*/*"):
                 packed.write(file, file.relative_to(folder))
-        set_params(folder, {"data.source": "t.zip"})
-        yield "The same from a zip, two cores", _summary(build(folder, cores=2), count)
+        yield "The same from a zip, two cores", _summary(build(folder, 2, "t.zip"), count)
 
 
 def adding(files: list[Path], count: int) -> Iterator[Row]:
-    """Every stage up to the split, on tiles that all differ, and again with a hundredth more."""
+    """The stores and then the split, on files that all differ, and again with a hundredth more."""
 
     def put(numbers: range) -> None:
         for number in numbers:  # Decoders pass over what follows the image.
@@ -81,22 +79,22 @@ def adding(files: list[Path], count: int) -> Iterator[Row]:
             )
             path.write_bytes(file.read_bytes() + str(number).encode())
 
-    def run() -> list[Cost]:
-        return [
-            python(folder, "histocaps", "pipeline", each) for each in (*STAGES, "group", "split")
-        ]
+    def run() -> dict[str, float]:
+        stores = measure(work, "dvc", "repro", *STORES).seconds
+        split = measure(work, "dvc", "repro", "--single-item", "group", "split").seconds
+        return {"The stores": stores, "The stores and the split": stores + split}
 
     with linked_workspace(files, 0) as folder:
         put(range(count))
+        work = _new_workspace(folder)
         time.sleep(SETTLED)
-        first = _total(run())
+        first = run()
         put(range(count, count + count // 100))
-        again = run()
-        yield (
-            f"{count // 100:,} tiles more than {count:,}, all cores",
-            f"{_total(again):.1f} s, of which grouping {again[-2].seconds:.1f}; "
-            f"**{_total(again) / first:.1%}** of the first {first:.0f} s",
-        )
+        for what, again in run().items():
+            yield (
+                f"{what}, {count // 100:,} tiles more than {count:,}, all cores",
+                f"{again:.1f} s, **{again / first[what]:.1%}** of the first {first[what]:.0f} s",
+            )
 
 
 def scale(files: list[Path], count: int) -> Iterator[Row]:
