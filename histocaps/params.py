@@ -50,11 +50,16 @@ def _section(key: str, values: Any) -> Any:
 
 
 def add_defaults(values: Any, defaults: Mapping[str, Any]) -> None:
-    """Add each key that a file from an older release lacks. No model is turned on by that."""
+    """Add each key that a file from an older release lacks. No model is turned on by that.
+
+    Such a file also has the key `average`, which goes if it is off, and is refused otherwise.
+    """
 
     def fill(section: object, default: object) -> None:
         if isinstance(section, dict) and isinstance(default, dict):
             section.update({key: each for key, each in default.items() if key not in section})
+            if section.get("average") == 0 and "average" not in default:
+                del section["average"]
 
     for name, default in defaults.items():
         if name != "models":

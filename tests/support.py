@@ -38,7 +38,6 @@ TINY = {
     "models.capsnet.epochs": 10,
     "models.capsnet.filters": 8,
     "models.capsnet.batch_size": 8,
-    "models.capsnet.learning_rate": 0.003,
     # The tests' tolerances are those of float32, whatever the processor.
     **dict.fromkeys(
         (f"{each}.precision" for each in ("models.capsnet", "models.cnn", "backbone", "probe")),

@@ -58,5 +58,6 @@ def test_upgrade_keeps_the_users_settings_and_adds_the_rest(released):
     assert load_params(released / "params.yaml") == before
     written = YAML().load(released / "params.yaml")
     assert (written["version"], written["loss"]["folds"]) == (__version__, 3)
+    assert "average" not in (released / "params.yaml").read_text()
     assert (released / "dvc.yaml").read_text() == (ROOT / "dvc.yaml").read_text()
     assert {"/mine", "/data/*"} < set((released / ".gitignore").read_text().splitlines())

@@ -5,7 +5,7 @@ from typing import Any
 
 def _from_format_1(card: dict[str, Any]) -> dict[str, Any]:
     """Format 2 added pretrained networks, and options that were all off until then."""
-    options = {"warmup": 0.0, "balance": False, "average": 0.0, "views": 1}
+    options = {"warmup": 0.0, "balance": False, "views": 1}
     if card["recipe"]["architecture"] == "capsnet":
         options["stain"] = 0.0
     return card | {"trunk": None, "recipe": options | card["recipe"]}
@@ -13,7 +13,8 @@ def _from_format_1(card: dict[str, Any]) -> dict[str, Any]:
 
 def _from_format_2(card: dict[str, Any]) -> dict[str, Any]:
     """Format 3 added the check tile and the record of the run, and put the loss in the recipe."""
-    recipe = dict(card["recipe"])
+    # The option `average` has gone. It shaped the saved weights, and never a prediction from them.
+    recipe = {key: value for key, value in card["recipe"].items() if key != "average"}
     if folds := card["loss"].get("folds"):
         recipe["folds"] = len(folds)
         for fold, values in zip((1, 2, 3), 3 * folds, strict=False):

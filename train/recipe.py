@@ -165,7 +165,6 @@ class Training(Settings):
     warmup: float = Field(ge=0, le=0.5)
     augment: bool
     balance: bool
-    average: float = Field(ge=0, le=0.99)
     views: int = Field(description="1 or 2 or 4 or 8")
     precision: Literal["auto", "float32", "bfloat16"]
     seed: Seed

@@ -69,6 +69,13 @@ def test_keys_that_an_older_file_lacks_get_their_defaults(tmp_path):
     assert found.evaluate == defaults.evaluate
 
 
+def test_an_older_files_average_is_dropped_if_off_and_else_refused(tmp_path):
+    set_params(tmp_path, {"models.cnn.average": 0.0, "backbone.average": 0.0})
+    assert load_params(tmp_path / "params.yaml") == load_params(ROOT / "params.yaml")
+    set_params(tmp_path, {"models.cnn.average": 0.5})
+    assert "unknown parameter models.cnn.average" in run(tmp_path, "pipeline", "scan", fails=True)
+
+
 def test_in_a_clone_the_missing_keys_are_named(tmp_path, monkeypatch):
     values = YAML().load(ROOT / "params.yaml")
     del values["loss"]["folds"], values["evaluate"], values["models"]["cnn"]["views"]

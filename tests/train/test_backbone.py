@@ -73,7 +73,7 @@ def test_the_raw_store_gains_an_array_and_keeps_its_fingerprint(built):
 
 @pytest.mark.both_backends
 def test_it_learns_and_its_folder_predicts_without_the_first_weights(built, tmp_path):
-    turn_on(built, {"backbone.views": 2, "backbone.average": 0.3, "backbone.balance": True})
+    turn_on(built, {"backbone.views": 2, "backbone.balance": True})
     run(built, "train", "fit", "backbone")
     run(built, "train", "evaluate", "backbone")
     history = card(built)["history"]

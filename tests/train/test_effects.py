@@ -15,7 +15,12 @@ SECTIONS = {"capsnet": "models.capsnet", "cnn": "models.cnn", "backbone": "backb
 BASE = {f"loss.m{fold}_minus": 0.0 for fold in (1, 2, 3)} | {
     f"{section}.{key}": value
     for section in SECTIONS.values()
-    for key, value in {"epochs": 2, "batch_size": 16, "precision": "float32"}.items()
+    for key, value in {
+        "epochs": 2,
+        "batch_size": 16,
+        "precision": "float32",
+        "balance": False,
+    }.items()
 }
 COMMON = {
     "epochs": 1,
@@ -25,7 +30,6 @@ COMMON = {
     "warmup": 0.5,
     "augment": False,
     "balance": True,
-    "average": 0.5,
     "views": 2,
     "precision": "bfloat16",
     "seed": 1,

@@ -11,11 +11,10 @@ from hypothesis import strategies as st
 from histocaps import Classifier
 from histocaps.params import load_params
 from histocaps.train.augment import STAINS, Augmentation, restain
-from histocaps.train.engine import stepper
 from histocaps.train.engine.stepper import epoch_order, make_optimizer
 from histocaps.train.network import Network, input_statistics
 from histocaps.train.saved import SavedModel
-from tests.support import CLASSES, ROOT, contents, noise, run, set_params, tissue
+from tests.support import CLASSES, ROOT, noise, run, set_params, tissue
 
 CAPSNET = load_params(ROOT / "params.yaml").models["capsnet"]
 
@@ -75,32 +74,6 @@ def test_eight_views_are_the_mean_over_every_flip_and_turn():
     singles = [network.scores([each], views=1) for each in turned]
     assert np.ptp(singles, axis=0).max() > 1e-5
     assert network.scores([images]) == pytest.approx(np.mean(singles, axis=0), abs=1e-9)
-
-
-@pytest.mark.slow
-def test_the_saved_weights_are_the_moving_average_also_after_a_break(built, monkeypatch):
-    set_params(built, {"models.cnn.average": 0.25, "models.cnn.epochs": 3})
-    real, epochs = stepper.Stepper.run_epoch, []
-
-    def record(self, epoch, advance):
-        if epoch == 3 and len(epochs) == 5:
-            epochs.append(None)
-            raise OSError("a break")
-        result = real(self, epoch, advance)
-        epochs.append(self.network.weights())
-        return result
-
-    monkeypatch.setattr(stepper.Stepper, "run_epoch", record)
-    monkeypatch.setattr("histocaps.train.engine.fit.best_epoch", len)
-    run(built, "train", "fit", "cnn")
-    unbroken = contents(built / "data/models")
-    for name, saved in np.load(built / "data/models/cnn/weights.npz").items():
-        first, second, third = (each[name] for each in epochs)
-        expected = pytest.approx(first / 16 + second * 3 / 16 + third * 3 / 4, abs=1e-6)
-        assert (saved == expected) != ("moving_" in name)  # Those are measured afresh.
-    run(built, "train", "fit", "cnn", fails=True)
-    assert "Resuming after epoch 2" in run(built, "train", "fit", "cnn")
-    assert contents(built / "data/models") == unbroken
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from histocaps.pipeline.files import replacing
 Epoch = dict[str, float]
 Weights = dict[str, NDArray[Any]]
 
-KINDS = ("best", "last", "average")
+KINDS = ("best", "last")
 
 
 @dataclass
@@ -22,7 +22,6 @@ class Progress:
     history: list[Epoch] = field(default_factory=list)
     best: Weights = field(default_factory=dict)
     last: Weights = field(default_factory=dict)  # Both as they were scored.
-    average: Weights = field(default_factory=dict)  # Empty unless the recipe averages.
 
 
 def save(path: Path, done: Progress, state: list[Any]) -> None:

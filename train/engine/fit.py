@@ -42,11 +42,6 @@ def _curves(subset: str, loss: float, confusion: NDArray[Any]) -> Epoch:
     return {f"{subset}_{name}": round(float(value), 6) for name, value in values.items()}
 
 
-def moving_average(average: Weights, weights: Weights, share: float) -> Weights:
-    """`share` of the average so far and the rest of `weights`."""
-    return {name: new + share * (average.get(name, new) - new) for name, new in weights.items()}
-
-
 def is_clearly_better(gains: NDArray[Any], groups: NDArray[np.intp]) -> bool:
     """Whether tiles that are won (1) outnumber those lost (-1) by two standard errors.
 
@@ -99,10 +94,6 @@ def fit(name: str, recipe: NetworkRecipe, examples: Examples, checkpoint: Path) 
         with progress(f"epoch {number}", stepper.steps * stepper.batch_size) as bar:
             bar.leave = False
             epoch = {"epoch": number} | _curves("train", *stepper.run_epoch(number, bar.update))
-        if recipe.average:
-            trained = network.weights()
-            done.average = moving_average(done.average, trained, recipe.average)
-            network.set_weights(done.average)
         if len(val) or number == recipe.epochs:
             stepper.renew_statistics()
         done.last = network.weights()
@@ -110,8 +101,6 @@ def fit(name: str, recipe: NetworkRecipe, examples: Examples, checkpoint: Path) 
             scores = network.scores(arrays, val, views=1)
             confusion = confusion_matrix(labels[val], scores.argmax(axis=1), classes)
             epoch |= _curves("val", float(loss(labels[val], scores.astype(np.float32))), confusion)
-        if recipe.average:
-            network.set_weights(trained)
         if not all(map(math.isfinite, [*epoch.values(), *map(np.sum, done.last.values())])):
             section = recipe.uses if network.trunk else f"models.{name}"
             raise InputError(
