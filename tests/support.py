@@ -35,7 +35,7 @@ TINY = {
     "data.source": "tiles",
     "split.val": 0.15,
     "features.size": 32,
-    "models.capsnet.epochs": 10,
+    "models.capsnet.epochs": 15,
     "models.capsnet.filters": 8,
     "models.capsnet.batch_size": 8,
     # The tests' tolerances are those of float32, whatever the processor.

@@ -80,7 +80,9 @@ def clone(tmp_path_factory):
     del entry["filters"], entry["dropout"]
     entry |= {"architecture": "linear", "stores": ["raw", "levels", "dwt"], "uses": "models.linear"}
     set_params(folder, TINY | {"data.source": "data/tiles"})
-    set_params(folder, {"histogram": {"bins": 8}, "models": {"linear": entry | {"epochs": 2}}})
+    set_params(
+        folder, {"histogram": {"bins": 8}, "models": {"linear": entry | {"epochs": 2, "views": 1}}}
+    )
     write_tiles(folder / "data/tiles")
     commit_all(folder)
     shell(folder, "dvc", "repro")

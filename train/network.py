@@ -106,7 +106,7 @@ class Network:
         return ops.mean(ops.stack(outputs), axis=0)
 
     def features(self, arrays: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
-        found = self._mean_output(self._forward_to_features, arrays, None, 1)
+        found = self._mean_output(self._forward_to_features, arrays, None, self.recipe.views)
         return found.reshape(len(found), -1).astype(np.float32)
 
     def logits(
