@@ -49,17 +49,12 @@ def _section(key: str, values: Any) -> Any:
     return values
 
 
-def add_defaults(values: Any, defaults: Mapping[str, Any]) -> None:
-    """Add each key that a file from an older release lacks. No model is turned on by that.
-
-    Such a file also has the key `average`, which goes if it is off, and is refused otherwise.
-    """
+def _add_defaults(values: Any, defaults: Mapping[str, Any]) -> None:
+    """Add each key that a file from an older release lacks. No model is turned on by that."""
 
     def fill(section: object, default: object) -> None:
         if isinstance(section, dict) and isinstance(default, dict):
             section.update({key: each for key, each in default.items() if key not in section})
-            if section.get("average") == 0 and "average" not in default:
-                del section["average"]
 
     for name, default in defaults.items():
         if name != "models":
@@ -68,6 +63,14 @@ def add_defaults(values: Any, defaults: Mapping[str, Any]) -> None:
     for name, entry in _section("models", values.get("models")).items():
         kind = _section(f"models.{name}", entry).get("architecture")
         fill(entry, next((each for each in shipped if each["architecture"] == kind), None))
+
+
+def update_keys(values: Any) -> None:
+    """Give a file from an older release today's keys. Its `average` goes only if it is off."""
+    _add_defaults(values, read_yaml(TEMPLATE / PARAMS))
+    for section in (values.get("backbone"), *values["models"].values()):
+        if isinstance(section, dict) and section.get("average") == 0:
+            del section["average"]
 
 
 def _missing(schema: type[Settings], values: Mapping[str, Any]) -> list[str]:
@@ -123,5 +126,5 @@ def parse_params(values: Mapping[str, Any]) -> Params:
 
 def load_params(path: Path = PARAMS) -> Params:
     values = read_yaml(path)
-    add_defaults(values, read_yaml(TEMPLATE / PARAMS))
+    update_keys(values)
     return parse_params(values)

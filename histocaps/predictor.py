@@ -28,8 +28,7 @@ from histocaps.pipeline.sources.containers import (
 )
 from histocaps.pipeline.sources.images import decode, to_rgb
 from histocaps.pipeline.sources.tiles import Tile
-from histocaps.pipeline.stores.cache import Tensors
-from histocaps.pipeline.stores.recipe import joined
+from histocaps.pipeline.stores.recipe import Tensors, joined
 from histocaps.pipeline.transforms.arrays import Bytes
 from histocaps.pipeline.transforms.resize import crop, resample
 from histocaps.pipeline.workers import worker_count

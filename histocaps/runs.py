@@ -15,7 +15,7 @@ from histocaps.pipeline.console import progress
 from histocaps.pipeline.errors import InputError, listing
 from histocaps.pipeline.sources.containers import TileError
 from histocaps.pipeline.sources.tiles import Tile
-from histocaps.pipeline.stores.cache import Tensors
+from histocaps.pipeline.stores.recipe import Tensors
 from histocaps.predictor import Predictor, find_tiles
 from histocaps.slides import Cut, cut_slides, find_slides
 

@@ -11,7 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from histocaps import __version__
-from histocaps.params import PARAMS, TEMPLATE, add_defaults, read_yaml
+from histocaps.params import PARAMS, TEMPLATE, read_yaml, update_keys
 from histocaps.pipeline.console import say
 from histocaps.pipeline.errors import InputError, listing
 from histocaps.pipeline.files import replacing
@@ -105,7 +105,7 @@ def upgrade_workspace(folder: Path) -> None:
     if (folder / "histocaps/__init__.py").exists():
         raise InputError("this is a clone, which `git pull` upgrades.")
     values = read_yaml(folder / PARAMS, _editor())
-    add_defaults(values, read_yaml(TEMPLATE / PARAMS))
+    update_keys(values)
     stages = folder / "dvc.yaml"
     if stages.exists() and stages.read_text("utf-8") != (TEMPLATE / "dvc.yaml").read_text("utf-8"):
         kept = stages.with_name(f"dvc.yaml.before-{__version__}")

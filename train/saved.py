@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from histocaps.pipeline.errors import InputError
 from histocaps.pipeline.files import checksum, read_json, write_json
-from histocaps.pipeline.stores.cache import Tensors
 from histocaps.pipeline.stores.check import TILE, agrees, check_tensors
 from histocaps.pipeline.stores.format import address, check_version
-from histocaps.pipeline.stores.recipe import StoreRecipe, recorded_recipe
+from histocaps.pipeline.stores.recipe import StoreRecipe, Tensors, recorded_recipe
 from histocaps.train.calibration import probabilities
 from histocaps.train.familiarity import Familiarity
 from histocaps.train.migrations import migrate

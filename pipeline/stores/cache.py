@@ -15,11 +15,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from histocaps.pipeline.files import checksum, replacing
+from histocaps.pipeline.stores.recipe import Tensors
 
-Tensors = dict[str, NDArray[Any]]
 Index = dict[str, tuple[str, int]]  # A content key's batch file, and its row there.
 
 KEY = "content key"

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from histocaps.pipeline import paths
 from histocaps.pipeline.errors import InputError
 from histocaps.pipeline.files import replacing
-from histocaps.pipeline.stores.cache import Tensors
 from histocaps.pipeline.stores.format import address
-from histocaps.pipeline.stores.recipe import StoreRecipe, declaration, joined
+from histocaps.pipeline.stores.recipe import StoreRecipe, Tensors, declaration, joined
 from histocaps.pipeline.transforms.arrays import Bytes
 from histocaps.pipeline.transforms.resize import resample
 

@@ -18,10 +18,10 @@ from histocaps.pipeline.process import dedicate_to_tiles
 from histocaps.pipeline.sources.containers import TileError
 from histocaps.pipeline.sources.tiles import Tile
 from histocaps.pipeline.stamps import stamp
-from histocaps.pipeline.stores.cache import Index, RowCache, Tensors
+from histocaps.pipeline.stores.cache import Index, RowCache
 from histocaps.pipeline.stores.check import check_tensors, draw_tile
 from histocaps.pipeline.stores.format import shard_tiles
-from histocaps.pipeline.stores.recipe import StoreRecipe, joined
+from histocaps.pipeline.stores.recipe import StoreRecipe, Tensors, joined
 from histocaps.pipeline.transforms.resize import resample
 from histocaps.pipeline.workers import run_jobs, stopping
 

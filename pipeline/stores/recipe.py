@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     Pixels = NDArray[Any]  # uint8 (y, x, 3) RGB, or (y, x) grey in a picture.
-    Tensors = dict[str, NDArray[Any]]  # By a store's name, or by NAME@SIZE for a further array.
+
+Tensors = dict[str, "NDArray[Any]"]  # By a store's name, or by NAME@SIZE for a further array.
 
 # A store that needs Keras is declared on the floor above, and is known here by this name alone.
 PLACES = ("histocaps.pipeline.stores.declared", "histocaps.train.stores")

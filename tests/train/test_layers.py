@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from histocaps.train.engine import sparse_gradients
-from histocaps.train.engine.backend import computing_in
+from histocaps.train.engine.backend import computing_in, start
 from histocaps.train.layers import BatchNorm, Convolution
 
 
@@ -45,7 +45,7 @@ def test_a_step_moves_the_weights_as_it_does_those_of_conv2d(monkeypatch):
     images = np.random.default_rng(0).standard_normal((3, 14, 12, 3), np.float32)
     expected = after_a_step(lambda filters, name: keras.layers.Conv2D(filters, 3, name=name))
     np.testing.assert_allclose(after_a_step(Convolution), expected, atol=1e-5)
-    assert calls == [1]
+    assert len(calls) == (0 if start()[1].gpu_memory else 1)
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.02)])

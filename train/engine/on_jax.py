@@ -57,8 +57,18 @@ def compile_steps(model: Any, batch: Batcher, learn: bool) -> Callable[[Any, Any
     def steps(state: Any, data: Any, plan: Any) -> Any:
         return jax.lax.scan(lambda state, row: (step(state, data, row), None), state, plan)[0]
 
+    one_step = jax.jit(step)
+
+    def one_by_one(state: Any, data: Any, plan: Any) -> Any:
+        for row in zip(*plan, strict=True):
+            state = one_step(state, data, row)
+        return state
+
+    # On a CPU, convolutions are ten times slower inside a compiled loop.
+    loop = one_by_one if jax.default_backend() == "cpu" else steps
+
     def run(data: Any, plan: Any) -> None:
-        for group, values in zip(groups, steps(_values(*groups), data, plan), strict=True):
+        for group, values in zip(groups, loop(_values(*groups), data, plan), strict=True):
             for variable, value in zip(group, values, strict=True):
                 variable.assign(value)
 

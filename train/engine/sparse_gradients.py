@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-from dask.system import CPU_COUNT
+from dask.system import cpu_count
 from numpy import float32, uintp
 from numpy.typing import NDArray
 
@@ -17,7 +17,8 @@ from histocaps.pipeline.transforms.jit import inline, kernel
 
 AT_ONCE = 4  # Runs that are added in one pass, which saves loading and storing their total.
 BAND = 4  # Rows of an image that are worked on together, so that they stay in the cache.
-THREADS = ThreadPoolExecutor(CPU_COUNT)
+CORES = cpu_count()
+THREADS = ThreadPoolExecutor(CORES)
 
 
 def gradients(images: Floats, weights: Floats, slopes: Floats) -> tuple[Floats, Floats]:
@@ -27,7 +28,7 @@ def gradients(images: Floats, weights: Floats, slopes: Floats) -> tuple[Floats, 
     no padding and a stride of 1.
     """
     filters = np.ascontiguousarray(weights.transpose(3, 0, 1, 2))
-    by_image, parts = np.zeros(images.shape, float32), min(CPU_COUNT, len(images))
+    by_image, parts = np.zeros(images.shape, float32), min(CORES, len(images))
 
     def by_filter(images: Floats, slopes: Floats, by_image: Floats) -> Floats:
         found = np.zeros_like(filters)
