@@ -115,6 +115,20 @@ def test_mixed_precision_trains_alike(trained):
     assert after == pytest.approx(before, rel=0.05)
 
 
+@both_backends
+@pytest.mark.skipif(BACKEND != "jax", reason="`test_under_jax` runs it")
+def test_jaxs_gpu_loop_trains_alike(trained):
+    def losses():
+        return [each["train_loss"] for each in read(trained, "models/cnn/model.json")["history"]]
+
+    expected, jax = losses(), import_module("jax")
+    with mock.patch("histocaps.train.engine.on_jax.jax", wraps=jax) as on_a_gpu:
+        on_a_gpu.default_backend.return_value = "gpu"
+        run(trained, "train", "fit", "cnn")
+    assert on_a_gpu.lax.scan.called
+    assert losses() == pytest.approx(expected, abs=0.005)
+
+
 @pytest.mark.parametrize("model", ["capsnet", "cnn", "backbone"])
 def test_tensorflows_gpu_path_trains_alike_and_compiles_once(built, model):
     """The GPU path is XLA in bfloat16, which runs on a CPU too. XLA dumps each compilation."""
