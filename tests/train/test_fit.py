@@ -53,6 +53,11 @@ def read(workspace, name):
     return json.loads((workspace / "data" / name).read_text())
 
 
+def losses(workspace, model):
+    history = read(workspace, f"models/{model}/model.json")["history"]
+    return [each["train_loss"] for each in history]
+
+
 def test_under_jax():
     tests = ("tests/train", "-m", "both_backends")
     output = shell(ROOT, sys.executable, "-m", "pytest", "-q", *tests, env={"KERAS_BACKEND": "jax"})
@@ -103,10 +108,10 @@ def test_streaming_gives_the_same_model(trained, monkeypatch, model, budget):
 
 @both_backends
 def test_mixed_precision_trains_alike(trained):
-    before = read(trained, "models/capsnet/model.json")["history"][0]["train_loss"]
+    before = losses(trained, "capsnet")[0]
     set_params(trained, {"models.capsnet.precision": "bfloat16"})
     assert "bfloat16" in run(trained, "train", "fit", "capsnet")
-    after = read(trained, "models/capsnet/model.json")["history"][0]["train_loss"]
+    after = losses(trained, "capsnet")[0]
     run(trained, "train", "evaluate", "capsnet")
     runs = [read(trained, f"reports/{model}/metrics.json")["run"] for model in ("capsnet", "cnn")]
     assert [each["precision"] for each in runs] == ["bfloat16", "float32"]
@@ -118,25 +123,17 @@ def test_mixed_precision_trains_alike(trained):
 @both_backends
 @pytest.mark.skipif(BACKEND != "jax", reason="`test_under_jax` runs it")
 def test_jaxs_gpu_loop_trains_alike(trained):
-    def losses():
-        return [each["train_loss"] for each in read(trained, "models/cnn/model.json")["history"]]
-
-    expected, jax = losses(), import_module("jax")
+    expected, jax = losses(trained, "cnn"), import_module("jax")
     with mock.patch("histocaps.train.engine.on_jax.jax", wraps=jax) as on_a_gpu:
         on_a_gpu.default_backend.return_value = "gpu"
         run(trained, "train", "fit", "cnn")
     assert on_a_gpu.lax.scan.called
-    assert losses() == pytest.approx(expected, abs=0.005)
+    assert losses(trained, "cnn") == pytest.approx(expected, abs=0.005)
 
 
 @pytest.mark.parametrize("model", ["capsnet", "cnn", "backbone"])
 def test_tensorflows_gpu_path_trains_alike_and_compiles_once(built, model):
     """The GPU path is XLA in bfloat16, which runs on a CPU too. XLA dumps each compilation."""
-
-    def losses():
-        history = read(built, f"models/{model}/model.json")["history"]
-        return [each["train_loss"] for each in history]
-
     section = "backbone" if model == "backbone" else f"models.{model}"
     write_weights(built / "weights")
     # XLA draws other random numbers for dropout, and large steps would amplify the rounding.
@@ -144,11 +141,11 @@ def test_tensorflows_gpu_path_trains_alike_and_compiles_once(built, model):
     set_params(built, BACKBONE | changes | {f"{section}.precision": "float32"})
     stages(built, "scan", "raw")
     run(built, "train", "fit", model)
-    plain = losses()
+    plain = losses(built, model)
     set_params(built, {f"{section}.precision": "bfloat16"})
     flags = {"XLA_FLAGS": "--xla_dump_to=compiled --xla_dump_hlo_module_re=steps"}
     shell(built, sys.executable, "-c", AS_ON_A_GPU, "train", "fit", model, env=flags)
-    mixed = losses()
+    mixed = losses(built, model)
     assert plain != mixed == pytest.approx(plain, rel=0.05)
     # One to learn, and one to renew the statistics of a model that has any.
     compiled = list(built.glob("compiled/*before_optimizations.txt"))
