@@ -56,7 +56,7 @@ def build(config: Config) -> tuple[Any, list[Any]]:
 
     def convolve(maps: Any, name: str, filters: int, size: int, stride: int) -> Any:
         if stride > 1 and size == 1:  # oneDNN's own strided form can corrupt memory.
-            maps, stride = maps[:, ::stride, ::stride], 1
+            maps, stride = layers.MaxPooling2D(1, stride)(maps), 1
         if stride > 1:  # PyTorch pads both sides alike, and Keras does not.
             maps = layers.ZeroPadding2D(size // 2)(maps)
         padding = "valid" if stride > 1 else "same"
