@@ -14,11 +14,15 @@ def say(message: str) -> None:
 
 
 def progress(what: str, total: int, done: int = 0, unit: str = "tile") -> Any:
-    """A tqdm bar with the time left. In a log file it updates seldom."""
+    """A tqdm bar with the time left, for a `with` block. In a log file it updates seldom."""
     from tqdm import tqdm
 
+    class Bar(tqdm):
+        def __del__(self) -> None:
+            """tqdm's own prints a traceback if Ctrl-C came while the bar was being made."""
+
     pause = 0.2 if sys.stderr.isatty() else 15
-    return tqdm(
+    return Bar(
         desc=what, total=total, initial=done, unit=unit, mininterval=pause, smoothing=0, delay=0.5
     )
 
