@@ -27,7 +27,7 @@ STORES = {"capsnet": ((50, 50, 3), np.uint8), "cnn": ((64, 64, 2), np.float16)}
 
 def _library_defaults() -> None:
     """Undo this project's own settings, so that the baseline is what a plain script gets."""
-    setattr(start()[0], "convolution", lambda dtype: None)  # noqa: B010
+    setattr(start()[0], "convolve", lambda layer, images: None)  # noqa: B010
     if os.environ.get("KERAS_BACKEND") == "jax":
         sys.modules["jax"].config.update("jax_default_matmul_precision", None)
     else:

@@ -8,14 +8,14 @@ from histocaps.train.engine.backend import start
 
 
 class Convolution(layers.Conv2D):
-    """3x3, with no padding."""
+    """Of an odd size. It may have one of these: a bias, padding, or a stride above 1."""
 
-    def __init__(self, filters: int, name: str) -> None:
-        super().__init__(filters, 3, name=name)
+    def __init__(self, filters: int, size: int = 3, **options: Any) -> None:
+        super().__init__(filters, size, **options)
 
     def call(self, images: Any, training: bool = False) -> Any:
-        own = start()[0].convolution(self.compute_dtype) if training else None
-        return own(images, self.kernel, self.bias) if own else super().call(images)
+        maps = start()[0].convolve(self, images) if training else None
+        return super().call(images) if maps is None else maps
 
 
 class BatchNorm(layers.BatchNormalization):

@@ -1,14 +1,20 @@
 """The quicker ways to train a layer, against their definitions and against Keras' own."""
 
+from unittest import mock
+
 import keras
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from histocaps.train.engine import sparse_gradients
+from histocaps.train.engine import sparse_gradients, tensorflow_cpu
 from histocaps.train.engine.backend import computing_in, start
 from histocaps.train.layers import BatchNorm, Convolution
+
+both_precisions = pytest.mark.parametrize(
+    ("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.02)]
+)
 
 
 @given(st.integers(0, 1000), st.sampled_from([0, 0.1, 0.5, 1]))
@@ -48,7 +54,28 @@ def test_a_step_moves_the_weights_as_it_does_those_of_conv2d(monkeypatch):
     assert len(calls) == (0 if start()[1].gpu_memory else 1)
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.02)])
+@both_precisions
+@pytest.mark.parametrize(
+    ("size", "options"), [(3, {"padding": "same"}), (3, {"strides": 2}), (1, {"padding": "same"})]
+)
+def test_small_maps_train_by_patches_as_they_do_in_conv2d(size, options, precision, tolerance):
+    def after_a_step(layer):
+        keras.utils.set_random_seed(0)
+        with computing_in(precision):
+            model = keras.Sequential([keras.Input((5, 8, 3)), keras.layers.Dense(4)])
+            model.add(layer(20, size, use_bias=False, **options))
+        model.compile(keras.optimizers.SGD(1.0), "mse", jit_compile=False)
+        model.train_on_batch(images, np.ones((2, *model.output_shape[1:])))
+        return np.concatenate([each.ravel() for each in model.get_weights()])
+
+    images = np.random.default_rng(0).standard_normal((2, 5, 8, 3), np.float32)
+    with mock.patch.object(tensorflow_cpu, "_by_patches", wraps=tensorflow_cpu._by_patches) as way:
+        found = after_a_step(Convolution)
+    np.testing.assert_allclose(found, after_a_step(keras.layers.Conv2D), atol=tolerance)
+    assert way.called != bool(start()[1].gpu_memory)
+
+
+@both_precisions
 def test_a_step_moves_the_weights_and_statistics_of_batch_norm_as_keras_does(precision, tolerance):
     def after_a_step(layer):
         keras.utils.set_random_seed(0)

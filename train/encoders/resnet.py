@@ -52,15 +52,15 @@ def build(config: Config) -> tuple[Any, list[Any]]:
     """The input, of any size, and the maps after each block."""
     from keras import Input, layers
 
-    from histocaps.train.layers import BatchNorm
+    from histocaps.train.layers import BatchNorm, Convolution
 
     def convolve(maps: Any, name: str, filters: int, size: int, stride: int) -> Any:
         if stride > 1 and size == 1:  # oneDNN's own strided form can corrupt memory.
             maps, stride = layers.MaxPooling2D(1, stride)(maps), 1
         if stride > 1:  # PyTorch pads both sides alike, and Keras does not.
             maps = layers.ZeroPadding2D(size // 2)(maps)
-        padding = "valid" if stride > 1 else "same"
-        maps = layers.Conv2D(filters, size, stride, padding, use_bias=False, name=name)(maps)
+        options = {"strides": stride, "padding": "valid" if stride > 1 else "same"}
+        maps = Convolution(filters, size, use_bias=False, name=name, **options)(maps)
         return BatchNorm(momentum=0.9, epsilon=1e-5, name=f"{name}_norm")(maps)
 
     def unit(maps: Any, name: str, convolutions: list[list[int]], stride: int) -> Any:

@@ -38,11 +38,11 @@ class Backend(Protocol):
     def upload(self, array: Any) -> Any:
         """A copy of `array` on the device."""
 
-    def convolution(self, dtype: str) -> Callable[..., Any] | None:
-        """A function of (images, weights, bias) that trains faster than `Conv2D`, or None."""
+    def convolve(self, layer: Any, images: Any) -> Any | None:
+        """The result of one of `train.layers`' convolutions, if there is a quicker way to train."""
 
     def batch_norm(self) -> Callable[..., Any] | None:
-        """Likewise, from (maps, scale, offset, epsilon) to the result, mean and variance."""
+        """Likewise, a function of (maps, scale, offset, epsilon): the result, mean and variance."""
 
     def compile_steps(self, model: Any, batch: Batcher, learn: bool) -> Callable[[Any, Any], None]:
         """A function of (data, plan) that runs Keras' `train_step` on each row of the plan.

@@ -27,7 +27,7 @@ def upload(array: Any) -> Any:
     return jax.device_put(array)
 
 
-def convolution(dtype: str) -> None:
+def convolve(layer: Any, images: Any) -> None:
     return None
 
 

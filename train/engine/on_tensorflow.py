@@ -8,9 +8,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.client import device_lib
 
+from histocaps.train.engine import tensorflow_cpu
 from histocaps.train.engine.backend import Batcher, Device, cpu_has_bfloat16, cpu_name
-
-FEWEST_CHANNELS = 16  # With fewer, finding a gradient's zeros costs more than multiplying them.
 
 
 def _has_gpu() -> bool:
@@ -45,46 +44,12 @@ def upload(array: Any) -> Any:
     return tf.identity(array)
 
 
-@tf.custom_gradient
-def _convolve(images: Any, weights: Any, bias: Any) -> Any:
-    def gradients(slopes: Any) -> Any:
-        from histocaps.train.engine import sparse_gradients
-
-        if images.shape[-1] >= FEWEST_CHANNELS:
-            by_image, by_weight = tf.numpy_function(
-                sparse_gradients.gradients, [images, weights, slopes], [tf.float32] * 2, False
-            )
-        else:
-            by_image = tf.nn.conv2d_transpose(slopes, weights, tf.shape(images), 1, "VALID")
-            by_weight = tf.compat.v1.nn.conv2d_backprop_filter(
-                images, weights.shape, slopes, [1] * 4, "VALID"
-            )
-        # Without the reshape, oneDNN joins this to the weights' gradient, at twice the cost.
-        by_bias = tf.raw_ops.BiasAddGrad(out_backprop=tf.reshape(slopes, (-1, bias.shape[0])))
-        by_image.set_shape(images.shape)
-        by_weight.set_shape(weights.shape)
-        return by_image, by_weight, by_bias
-
-    return tf.nn.bias_add(tf.nn.conv2d(images, weights, 1, "VALID"), bias), gradients
-
-
-def convolution(dtype: str) -> Callable[..., Any] | None:
-    if _has_gpu() or dtype != "float32":
-        return None
-    return lambda *tensors: _convolve(*map(tf.convert_to_tensor, tensors))
-
-
-def _normalise(maps: Any, scale: Any, offset: Any, epsilon: float) -> Any:
-    """In one operation. Keras takes a dozen, each a pass over the maps in float32."""
-    normalised, mean, unbiased = tf.compat.v1.nn.fused_batch_norm(
-        maps, scale, offset, epsilon=epsilon
-    )
-    count = tf.cast(tf.reduce_prod(tf.shape(maps)[:-1]), tf.float32)
-    return normalised, mean, unbiased * (count - 1) / count
+def convolve(layer: Any, images: Any) -> Any | None:
+    return None if _has_gpu() else tensorflow_cpu.convolve(layer, images)
 
 
 def batch_norm() -> Callable[..., Any] | None:
-    return None if _has_gpu() else _normalise
+    return None if _has_gpu() else tensorflow_cpu.normalise
 
 
 def compile_steps(model: Any, batch: Batcher, learn: bool) -> Callable[[Any, Any], None]:
