@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError
 
-from histocaps.train.encoders import known
+from histocaps.train.encoders import known, pooling
 from histocaps.train.encoders.loader import load_pretrained
 from histocaps.train.encoders.pooling import load_encoder
+from histocaps.train.engine.backend import Device, start
 from tests.support import PROBE, ROOT, edit_weights, run, set_params, write_tiles, write_weights
 
 with zipfile.ZipFile(ROOT / "tests/train/encoders.zip") as archive:
@@ -50,6 +51,26 @@ def test_each_variant_gives_the_features_of_its_own_library(tmp_path, name):
     with chdir(tmp_path):
         found = load_encoder(name, 48, "float32")(IMAGE)
     assert found == pytest.approx(EXPECTED[name], abs=1e-4, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "has_amx", "expected"),
+    [
+        ("uni", "auto", False, "float32"),
+        ("uni", "auto", True, "bfloat16"),
+        ("uni", "bfloat16", False, "bfloat16"),
+        ("resnet50", "auto", False, "bfloat16"),
+    ],
+)
+def test_auto_takes_a_cpus_bfloat16_where_it_is_quicker(tmp_path, name, asked, has_amx, expected):
+    write_weights(tmp_path / name, name)
+    started = start()[0], Device("CPU", "", bfloat16=True)
+    with (
+        chdir(tmp_path),
+        mock.patch.multiple(pooling, start=lambda: started, cpu_has=lambda _: has_amx),
+    ):
+        found = load_encoder(name, 48, asked)
+    assert found.precision == found.model.compute_dtype == expected
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from histocaps.pipeline.errors import InputError
 from histocaps.train.batches import map_batches, standardise
 from histocaps.train.encoders.checkpoint import Array, Weights
 from histocaps.train.encoders.loader import Trunk, build_trunk, is_transformer, load_pretrained
-from histocaps.train.engine.backend import computing_in, start
+from histocaps.train.engine.backend import computing_in, cpu_has, start
 
 # Transformers are pooled at up to six depths, or as few as three if they are wide.
 FEATURES, FEWEST_DEPTHS, MOST_DEPTHS = 4608, 3, 6
@@ -58,6 +58,13 @@ def _pooled(trunk: Trunk, outputs: list[Any]) -> list[tuple[str, int, Any]]:
     return found
 
 
+def precision_for(trunk: Trunk, asked: str) -> str:
+    """On a CPU without AMX, fusing a transformer in float32 gains more than bfloat16 does."""
+    device = start()[1]
+    is_slower = is_transformer(trunk) and not (device.gpu_memory or cpu_has("amx-bf16"))
+    return "float32" if asked == "auto" and is_slower else device.precision(asked)
+
+
 class Encoder:
     """With no `parts` in its description, it gives all, and lists them in its own."""
 
@@ -65,7 +72,8 @@ class Encoder:
         backend, device = start()
         from keras import Model, ops
 
-        with computing_in(precision):
+        self.precision = precision_for(description["trunk"], precision)
+        with computing_in(self.precision):
             images, outputs = build_trunk(description["trunk"])
             pooled = _pooled(description["trunk"], outputs)[: len(description["parts"]) or None]
             self.model = Model(images, ops.concatenate([each for *_, each in pooled], axis=-1))
@@ -75,7 +83,7 @@ class Encoder:
         kind = "gpu" if device.gpu_memory else "cpu"
         self.batch_size, self._turn = BATCH[kind], threading.Semaphore(AT_ONCE[kind])
         # On a CPU, a transformer's many small steps are quicker fused, but bfloat16 needs oneDNN.
-        fuse = is_transformer(description["trunk"]) and precision == "float32"
+        fuse = is_transformer(description["trunk"]) and self.precision == "float32"
         self._forward = backend.compile_forward(self.model, self.standardise, fuse)
 
     def standardise(self, tensors: list[Any]) -> Any:

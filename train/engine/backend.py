@@ -67,10 +67,11 @@ def cpu_name() -> str:
     return f"CPU {get_host_cpu_name()} x {cpu_count()}"
 
 
-def cpu_has_bfloat16() -> bool:
+def cpu_has(*features: str) -> bool:
+    """Whether the processor has any of these instruction sets, by LLVM's names."""
     from llvmlite.binding import get_host_cpu_features
 
-    return any(map(get_host_cpu_features().get, ("avx512bf16", "amx-bf16")))
+    return any(map(get_host_cpu_features().get, features))
 
 
 @contextmanager

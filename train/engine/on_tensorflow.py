@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow.python.client import device_lib
 
 from histocaps.train.engine import tensorflow_cpu
-from histocaps.train.engine.backend import Batcher, Device, cpu_has_bfloat16, cpu_name
+from histocaps.train.engine.backend import Batcher, Device, cpu_has, cpu_name
 
 
 def _has_gpu() -> bool:
@@ -21,7 +21,9 @@ def start() -> Device:
     library = f"TensorFlow {tf.__version__}"
     if not _has_gpu():
         has_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"  # Nothing else uses them.
-        return Device(cpu_name(), library, bfloat16=has_onednn and cpu_has_bfloat16())
+        return Device(
+            cpu_name(), library, bfloat16=has_onednn and cpu_has("avx512bf16", "amx-bf16")
+        )
     gpus = tf.config.list_physical_devices("GPU")
     with suppress(RuntimeError):  # A program that has used TensorFlow has made its own choice.
         for gpu in gpus:

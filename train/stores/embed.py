@@ -56,15 +56,15 @@ class Embed(Encoding, StoreRecipe):
         return using
 
     def started(self, for_check: bool = False) -> Self:
-        from histocaps.train.encoders.pooling import load_encoder
+        from histocaps.train.encoders.pooling import load_encoder, precision_for
         from histocaps.train.engine.backend import explain_unused_gpu, start
 
         explain_unused_gpu()
-        run = start()[1].record("float32" if for_check else start()[1].precision(self.precision))
-        if run == self._run:
+        asked, own = "float32" if for_check else self.precision, self._encoder
+        if own and self._run.get("precision") == precision_for(own.description["trunk"], asked):
             return self
-        started = self.using(load_encoder(self.weights, self.size, run["precision"]))
-        started._run = run
+        started = self.using(encoder := load_encoder(self.weights, self.size, asked))
+        started._run = start()[1].record(encoder.precision)
         return started
 
     def attributes(self) -> dict[str, Any]:
